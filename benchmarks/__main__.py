@@ -16,10 +16,10 @@ from benchmarks import command, encoders, report, slices
 from benchmarks.contenders import ENCODERS, Contender
 from benchmarks.machine import machine
 from benchmarks.stages import time_shares
+from turnsight.bundle.folder import read_json_object
+from turnsight.bundle.graph import thread_count
 from turnsight.errors import TurnsightError
 from turnsight.evaluation.labels import Label, read_labels
-from turnsight.scoring.bundle import read_json_object
-from turnsight.scoring.threads import thread_count
 from turnsight_export.int8.fidelity import MIN_BOUNDARIES
 from turnsight_export.staging import write_json
 from turnsight_export.training.examples import folds_of

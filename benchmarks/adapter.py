@@ -20,8 +20,8 @@ from benchmarks.machine import describe, machine
 from benchmarks.timing import Ratio, figure, interleave, ratio
 from turnsight import Adapter, load_adapter
 from turnsight.adapter.scorer import DEFAULT_ADAPTER, PRECISIONS, SIGMOID
+from turnsight.bundle.folder import Bundle, read_json_object
 from turnsight.cli.adapter import BATCH_SIZE, MAX_NEW_TOKENS
-from turnsight.scoring.bundle import Bundle, read_json_object
 from turnsight_export.adapter.answers import answer_questions
 from turnsight_export.adapter.checkpoint import Checkpoint
 from turnsight_export.adapter.datasets import held_out, read_questions

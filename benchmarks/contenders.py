@@ -10,9 +10,9 @@ from pathlib import Path
 import torch
 
 from benchmarks.slices import write_labels
+from turnsight.bundle.folder import ENCODER_INT8, MANIFEST, read_json_object
 from turnsight.evaluation.labels import Label
 from turnsight.readers import READER_VERSION
-from turnsight.scoring.bundle import ENCODER_INT8, MANIFEST, read_json_object
 from turnsight_export.bundle import DEFAULT_CHECKPOINT, export_bundle
 from turnsight_export.checkpoint import WEIGHTS, Checkpoint
 from turnsight_export.int8.bundle import add_int8

@@ -8,10 +8,9 @@ import numpy as np
 import torch
 
 from benchmarks.engines import Engine
-from turnsight.scoring.bundle import Bundle
-from turnsight.scoring.config import Config
+from turnsight.bundle.folder import Bundle
+from turnsight.bundle.graph import Floats
 from turnsight.scoring.context import EarlierReplies, turn_features
-from turnsight.scoring.graph import Floats
 from turnsight.scoring.level2 import Moment, level2_inputs
 from turnsight.scoring.rendering import render
 from turnsight.scoring.tokenizer import Tokenizer
@@ -27,7 +26,7 @@ class Eager(Engine):
         self.files = [path for path in (folder / "checkpoint").rglob("*") if path.is_file()]
         self._threads = threads
         self._checkpoint = Checkpoint.read(folder / "checkpoint")
-        self._config = Config.of(Bundle.open(folder / "bundle"))
+        self._config = Bundle.open(folder / "bundle").require_forecast()
         self._tokenizer = Tokenizer(self._checkpoint.encoder.tokenizer, self._config.max_len)
         self._vector = cache(self._encode)
 

@@ -15,11 +15,10 @@ from benchmarks.engines import ENGINES, FP32, INT8, REFERENCE, STOCK, TORCH, Eng
 from benchmarks.processes import run_in_turns, seconds
 from benchmarks.slices import Workload, events_of
 from benchmarks.timing import interleave, percentile, ratio
+from turnsight.bundle.store import DEFAULT_BUNDLE, shipped
 from turnsight.evaluation.labels import Label, match_labels
 from turnsight.evaluation.metrics import auroc
 from turnsight.readers import read_traces
-from turnsight.scoring.bundle import shipped
-from turnsight.scoring.model import DEFAULT_BUNDLE
 from turnsight.trace import Assistant, UserTurn
 from turnsight.trace.boundaries import boundaries
 from turnsight_export.int8.fidelity import Fidelity

@@ -11,9 +11,8 @@ from pathlib import Path
 import numpy as np
 
 import turnsight
-from turnsight.scoring.bundle import ENCODER, LEVEL2, REPLY, TOKENIZER, Bundle
-from turnsight.scoring.config import Config
-from turnsight.scoring.graph import Floats, Graph
+from turnsight.bundle.folder import ENCODER, LEVEL2, REPLY, TOKENIZER, Bundle
+from turnsight.bundle.graph import Floats, Graph
 from turnsight.scoring.level2 import Level2
 from turnsight.scoring.past import Past
 from turnsight.scoring.rendering import render
@@ -79,15 +78,20 @@ class Reference(Engine):
     """The published runtime's method: ONNX Runtime in fp32, every event, a batch of one."""
 
     def __init__(self, folder: Path, threads: int) -> None:
-        self._config = Config.of(Bundle.open(folder))
+        self._config = Bundle.open(folder).require_forecast()
         self.files = [folder / name for name in (ENCODER, LEVEL2, TOKENIZER, *[REPLY] * self._config.context)]
         self._encoder = Graph(folder / ENCODER, threads)
         self._tokenizer = Tokenizer.from_file(folder / TOKENIZER, self._config.max_len)
         self._vectors: dict[int, Floats] = {}
         self._level2 = Level2(Graph(folder / LEVEL2, threads), self._looked_up, self._config)
         self._reader = None
-        if self._config.context and self._config.reply:
-            self._reader = ReplyReader(Graph(folder / REPLY, threads), self._tokenizer, self._config.reply)
+        if self._config.context and self._config.reply and self._config.reply_heads:
+            self._reader = ReplyReader(
+                Graph(folder / REPLY, threads),
+                self._tokenizer,
+                self._config.reply.max_chars,
+                self._config.reply_heads,
+            )
 
     def live(self, events: Iterable[Event]) -> Iterator[float]:
         past = Past(None, self._reader)

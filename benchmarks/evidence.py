@@ -10,11 +10,11 @@ import numpy as np
 
 from turnsight.evaluation.labels import Label, match_labels, read_labels
 from turnsight.evaluation.metrics import RESAMPLES
-from turnsight.evidence.facts import DESCRIPTIONS
-from turnsight.evidence.turn import TurnEvidence
 from turnsight.readers import read_traces
 from turnsight.trace import Event, UserTurn
 from turnsight.trace.boundaries import boundaries
+from turnsight.trace.evidence.facts import DESCRIPTIONS
+from turnsight.trace.evidence.turn import TurnEvidence
 
 MIN_GROUPS = 5
 

@@ -8,9 +8,9 @@ from typing import Any
 from unittest import mock
 
 from benchmarks.slices import Workload, events_of
-from turnsight.scoring.graph import Graph
+from turnsight.bundle.graph import Graph
 from turnsight.scoring.model import load
-from turnsight.scoring.wordwise import Wordwise
+from turnsight.scoring.tokenizer import Wordwise
 
 
 def time_shares(files: Sequence[Workload]) -> dict[str, float]:

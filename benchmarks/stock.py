@@ -7,8 +7,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from turnsight.scoring.bundle import ENCODER
-from turnsight.scoring.graph import import_onnxruntime
+from turnsight.bundle.folder import ENCODER
+from turnsight.bundle.graph import import_onnxruntime
 from turnsight_export.checkpoint import Checkpoint
 from turnsight_export.forecast_graphs import export_forecast
 from turnsight_export.staging import staged, write_manifest

@@ -8,7 +8,7 @@ import sys
 from dataclasses import replace
 
 import turnsight
-from turnsight.scoring.bundle import TOKENIZER
+from turnsight.bundle.folder import TOKENIZER
 from turnsight.scoring.rendering import features, render
 from turnsight.scoring.tokenizer import Tokenizer
 from turnsight.trace import SessionEnd, UserTurn

@@ -9,7 +9,7 @@ import torch
 import transformers
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
-from turnsight.scoring.graph import Graph
+from turnsight.bundle.graph import Graph
 from turnsight.scoring.rendering import features, render
 from turnsight.trace import UserTurn
 from turnsight_export.checkpoint import Checkpoint

@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any
 
+from turnsight.bundle.folder import MANIFEST, read_json_object
+from turnsight.bundle.store import DEFAULT_BUNDLE
 from turnsight.errors import ExportError, InputError
-from turnsight.scoring.bundle import MANIFEST, read_json_object
-from turnsight.scoring.model import DEFAULT_BUNDLE
 from turnsight_export.checkpoint import Checkpoint
 from turnsight_export.forecast_graphs import export_forecast
 from turnsight_export.staging import staged, write_manifest

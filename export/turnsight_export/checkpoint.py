@@ -6,8 +6,8 @@ from typing import Any, Self
 
 import torch
 
+from turnsight.bundle.folder import read_json_object
 from turnsight.errors import BundleError, first_line
-from turnsight.scoring.bundle import read_json_object
 from turnsight_export.networks.encoders import EventEncoder, load_encoder
 from turnsight_export.networks.level2 import Level2, Shape
 from turnsight_export.networks.reply import ReplyNetwork

@@ -1,19 +1,17 @@
 """A checkpoint's encoder and level 2 as ONNX graphs, each compared with PyTorch."""
 
-import json
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
+from turnsight.bundle.folder import ENCODER, LEVEL2, REPLY, TOKENIZER, parse
+from turnsight.bundle.graph import Graph
+from turnsight.bundle.manifest import D_FEAT, LAYOUT, ForecastSpec
 from turnsight.errors import BundleError, ExportError
 from turnsight.evaluation.labels import GROUPS
-from turnsight.scoring import rendering
-from turnsight.scoring.bundle import ENCODER, LEVEL2, REPLY, TOKENIZER
-from turnsight.scoring.config import Config
 from turnsight.scoring.context import D_CONTEXT
-from turnsight.scoring.graph import Graph
 from turnsight.scoring.tokenizer import Tokenizer, padded
 from turnsight.trace.events import KINDS
 from turnsight_export.checkpoint import Checkpoint
@@ -70,7 +68,7 @@ def _manifest(checkpoint: Checkpoint) -> dict[str, Any]:
         "format": 2 if shape.context else 1,
         "model": checkpoint.name,
         **{key: getattr(shape, key) for key in ("d_vec", "window", "max_len", "max_chars", "summary", "req")},
-        **rendering.LAYOUT,
+        **LAYOUT,
         "sources": [],
         "unknown_source": 0,
         "groups": list(GROUPS),
@@ -80,10 +78,7 @@ def _manifest(checkpoint: Checkpoint) -> dict[str, Any]:
     }
     if checkpoint.reply:
         manifest["reply"] = {"max_chars": REPLY_CHARS, **results["reply"]}
-    try:
-        Config.from_json(json.loads(json.dumps(manifest, allow_nan=False)))
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
-        raise BundleError(f"{checkpoint.name}: results.json is damaged: {error}") from error
+    parse(manifest, ForecastSpec, f"{checkpoint.name}: results.json")
     return manifest
 
 
@@ -120,7 +115,7 @@ def _level2_inputs(level2: Level2, vectors: torch.Tensor, lengths: list[int]) ->
     size = (len(lengths), level2.shape.window)
     rows = torch.tensor(lengths).clamp(1, size[1])
     real = (torch.arange(size[1]) < rows[:, None])[:, :, None]
-    feat = torch.rand(*size, rendering.D_FEAT, generator=random)
+    feat = torch.rand(*size, D_FEAT, generator=random)
     feat[:, :, : len(KINDS)] = torch.eye(len(KINDS))[torch.randint(len(KINDS), size, generator=random)]
     inputs = {
         "vec": vectors[torch.randint(len(vectors), size, generator=random)] * real,

@@ -1,15 +1,14 @@
 """Builds a folder aside and moves it into place whole, so that a failure leaves nothing half made."""
 
 import json
-import shutil
-import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from turnsight.bundle.folder import MANIFEST
 from turnsight.errors import ExportError, first_line
-from turnsight.scoring.bundle import MANIFEST, sha256
+from turnsight.files import sha256, staged_folder
 
 
 @contextmanager
@@ -22,17 +21,8 @@ def staged(out: Path, marker: str = MANIFEST) -> Iterator[Path]:
     try:
         if out.exists() and not (out / marker).exists() and any(out.iterdir()):
             raise ExportError(f"{out}: holds other files and no {marker}; choose a new or empty folder")
-        parent = out.resolve().parent
-        parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".turnsight-", dir=parent) as scratch:
-            yield Path(scratch)
-            out.mkdir(exist_ok=True)
-            # The marker goes last, so a first result is never found before it is whole.
-            for made in sorted(Path(scratch).iterdir(), key=lambda path: path.name == marker):
-                if made.is_dir():
-                    shutil.copytree(made, out / made.name, dirs_exist_ok=True)
-                else:
-                    shutil.move(made, out / made.name)
+        with staged_folder(out, marker) as scratch:
+            yield scratch
     except OSError as error:
         raise ExportError(f"{error.filename or out}: {first_line(error)}") from error
 

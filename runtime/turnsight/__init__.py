@@ -9,6 +9,7 @@ for score in turnsight.load().score("chat.jsonl"):
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from turnsight import _moved
 from turnsight.errors import (
     BundleError,
     ExportError,
@@ -21,17 +22,19 @@ from turnsight.errors import (
 
 if TYPE_CHECKING:
     from turnsight.adapter import Adapter, AdapterScore, load_adapter
-    from turnsight.evidence.facts import Fact
+    from turnsight.bundle.manifest import Band
     from turnsight.readers import read_traces
     from turnsight.scoring.conversation import Conversation
     from turnsight.scoring.model import Model, load
     from turnsight.scoring.results import FileResult, Reply, Score
     from turnsight.trace import Event, Trace
+    from turnsight.trace.evidence.facts import Fact
 else:
     # Each name is imported on first use, so that a command starts with only what it needs.
     _NAMES = {
         "adapter": ("Adapter", "AdapterScore", "load_adapter"),
-        "evidence.facts": ("Fact",),
+        "trace.evidence.facts": ("Fact",),
+        "bundle.manifest": ("Band",),
         "readers": ("read_traces",),
         "scoring.conversation": ("Conversation",),
         "scoring.model": ("Model", "load"),
@@ -49,11 +52,14 @@ else:
         return sorted({*globals(), *__all__})
 
 
+_moved.install()
+
 __version__ = "0.1.0"
 
 __all__ = [
     "Adapter",
     "AdapterScore",
+    "Band",
     "BundleError",
     "Conversation",
     "Event",

@@ -8,7 +8,7 @@ import transformers
 from safetensors.torch import load_file, save_file
 
 from turnsight import BundleError, ExportError, load_adapter
-from turnsight.scoring.graph import Graph
+from turnsight.bundle.graph import Graph
 from turnsight_export.adapter import base_graph
 
 

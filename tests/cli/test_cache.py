@@ -10,7 +10,7 @@ import pytest
 import turnsight
 from bundles import edit_manifest
 from made_up import conversation, write_trace
-from turnsight.history import batch, cache
+from turnsight.batch import batch, cache
 from turnsight.readers.files import find_files
 
 

@@ -6,11 +6,11 @@ import pytest
 
 import turnsight
 from made_up import write_lines
+from turnsight.batch.repeats import without_repeats
+from turnsight.bundle.manifest import Heads, Platt
 from turnsight.evaluation.cases import Truth, read_cases
 from turnsight.evaluation.refitted_bundle import refitted_manifest
 from turnsight.evaluation.refitting import Refit, split_by_time
-from turnsight.history.repeats import without_repeats
-from turnsight.scoring.calibration import Heads, Platt
 
 
 def cases_of(transcripts):

@@ -9,13 +9,13 @@ from sklearn.metrics import average_precision_score, brier_score_loss, roc_auc_s
 
 from made_up import write_lines
 from turnsight import FileResult
+from turnsight.batch.repeats import without_repeats
 from turnsight.evaluation import gathering
 from turnsight.evaluation.cases import Truth, labelled_cases, read_cases
 from turnsight.evaluation.figures import Evaluation
 from turnsight.evaluation.labels import Label, read_labels
-from turnsight.history.repeats import without_repeats
+from turnsight.evaluation.report import evaluation_lines
 from turnsight.readers.files import Found
-from turnsight.reports.evaluation import evaluation_lines
 
 
 @pytest.fixture

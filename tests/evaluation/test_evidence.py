@@ -5,11 +5,11 @@ import pytest
 
 from made_up import write_trace
 from turnsight import Fact, Score, read_traces
-from turnsight.evidence import commands
-from turnsight.evidence.output import reports_failed_tests, reports_passed_tests
-from turnsight.evidence.turn import TurnEvidence
 from turnsight.trace import Assistant, UserTurn, diff, tool_call, tool_result
 from turnsight.trace.boundaries import boundaries
+from turnsight.trace.evidence import commands
+from turnsight.trace.evidence.output import reports_failed_tests, reports_passed_tests
+from turnsight.trace.evidence.turn import TurnEvidence
 
 
 def ran(command, output="", status="ok", id=None):

@@ -9,7 +9,7 @@ from onnx import numpy_helper
 import turnsight
 from bundles import as_published, forecasts
 from made_up import conversation, write_corpus
-from turnsight.scoring.graph import Graph
+from turnsight.bundle.graph import Graph
 from turnsight.scoring.tokenizer import padded
 from turnsight_export.int8 import bundle as quantizing
 from turnsight_export.int8.fidelity import Fidelity

@@ -9,8 +9,8 @@ import torch
 import turnsight
 from bundles import forecasts, through_graphs, through_torch
 from made_up import conversation, write_lines
+from turnsight.bundle.graph import Graph
 from turnsight.evaluation.metrics import auroc
-from turnsight.scoring.graph import Graph
 from turnsight.trace import UserTurn
 from turnsight_export.bundle import export_bundle
 from turnsight_export.checkpoint import Checkpoint

@@ -13,11 +13,11 @@ from readers import conversation as c
 from readers.mutation import mutated
 from readers.reading import events_of, json_lines, save, write
 from turnsight import InputError
-from turnsight.history.batch import score_files
-from turnsight.history.tally import Tally
+from turnsight.batch.batch import score_files
+from turnsight.batch.tally import Tally
 from turnsight.readers import read_traces
 from turnsight.readers.files import find_files
-from turnsight.reports.table import table_lines
+from turnsight.scoring.table import table_lines
 from turnsight.trace import event_to_json, trace_to_json
 
 

@@ -1,7 +1,7 @@
 import pytest
 
-from turnsight.reports.masking import MASK, mask
-from turnsight.reports.table import excerpt
+from turnsight.masking import MASK, mask
+from turnsight.scoring.table import excerpt
 from turnsight.trace.text import CLIP_MARK, clip
 
 BODY = "abcdefghij0123456789"  # joined to its prefix at run time, or secret scanners would object

@@ -1,7 +1,7 @@
 from itertools import permutations
 
 from turnsight import Reply, Score
-from turnsight.history.repeats import without_repeats
+from turnsight.batch.repeats import without_repeats
 from turnsight.trace import Assistant, Session, Trace, UserTurn
 
 

@@ -14,7 +14,7 @@ import pytest
 
 from made_up import conversation, write_lines, write_trace
 from turnsight import FileResult, Reply
-from turnsight.history import batch, workers
+from turnsight.batch import batch, workers
 
 JSONL = ("--format", "jsonl")
 COMPLAINT = "that did not work, it still fails with the same error"

@@ -6,7 +6,7 @@ import turnsight
 from bundles import forecasts, through_torch
 from made_up import conversation
 from turnsight.scoring import tokenizer
-from turnsight.scoring.wordwise import Wordwise
+from turnsight.scoring.tokenizer import Wordwise
 from turnsight.trace import Assistant, Diff, Thinking, ToolResult, UserTurn
 from turnsight_export.bundle import DEFAULT_CHECKPOINT, export_bundle
 

@@ -6,8 +6,7 @@ import pytest
 import turnsight
 from bundles import as_published, forecasts, random_checkpoint, through_graphs
 from made_up import conversation
-from turnsight.scoring.bundle import Bundle
-from turnsight.scoring.config import Config
+from turnsight.bundle.folder import Bundle
 from turnsight.scoring.rendering import features, render
 from turnsight.trace import Assistant, Harness, SessionEnd, Thinking, UserTurn, diff, tool_call, tool_result
 from turnsight.trace.boundaries import boundaries
@@ -17,7 +16,7 @@ from turnsight_export.bundle import export_bundle
 def test_the_reference_runtimes_conformance_data(shared):
     folder = shared / "hindsight-v4"
     expected = json.loads((folder / "expected.json").read_text(encoding="utf-8"))
-    config = Config.of(Bundle.open(folder))
+    config = Bundle.open(folder).require_forecast()
     events = [event for trace in turnsight.read_traces(folder / "trace.jsonl") for event in trace.events]
 
     assert [render(event, config.max_chars) for event in events] == expected["texts"]

@@ -9,7 +9,7 @@ import pytest
 import turnsight
 from bundles import edit_manifest, forecasts
 from made_up import conversation
-from turnsight.scoring.threads import cpu_quotas
+from turnsight.bundle.graph import cpu_quotas
 from turnsight.scoring.tokenizer import Tokenizer
 from turnsight.trace import Assistant, Harness, SessionEnd, UserTurn, event_to_json, tool_result
 

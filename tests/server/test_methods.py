@@ -7,7 +7,7 @@ import pytest
 import turnsight
 from made_up import conversation, write_lines
 from turnsight.adapter.scorer import DEFAULT_ADAPTER
-from turnsight.scoring.bundle import shipped
+from turnsight.bundle.store import shipped
 from turnsight.server.bundles import load_bundles
 from turnsight.trace import UserTurn, trace_to_json
 from turnsight.trace.canonical import event_to_json

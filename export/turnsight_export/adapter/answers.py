@@ -9,8 +9,8 @@ from functools import cache
 import numpy as np
 
 from turnsight.adapter.chat import as_messages
+from turnsight.bundle.graph import Floats
 from turnsight.errors import InputError
-from turnsight.scoring.graph import Floats
 from turnsight_export.adapter.datasets import Question
 from turnsight_export.adapter.decoding import Decoder
 from turnsight_export.adapter.grading import is_right

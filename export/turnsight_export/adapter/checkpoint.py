@@ -9,8 +9,8 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import nn
 
+from turnsight.bundle.folder import read_json_object
 from turnsight.errors import BundleError, first_line
-from turnsight.scoring.bundle import read_json_object
 from turnsight_export.staging import write_json
 
 WEIGHTS = "adapter.safetensors"

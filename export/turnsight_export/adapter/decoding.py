@@ -10,7 +10,7 @@ import torch
 from transformers import DynamicCache
 from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
 
-from turnsight.scoring.graph import Floats
+from turnsight.bundle.graph import Floats
 from turnsight_export.adapter.language_model import LanguageModel
 
 Tokens = Sequence[int]

@@ -11,9 +11,9 @@ from turnsight.adapter import Adapter, Thresholds
 from turnsight.adapter.chat import Prompt
 from turnsight.adapter.scorer import SIGMOID
 from turnsight.adapter.spec import HEAD, LAYER, POSITION, AdapterSpec
+from turnsight.bundle.folder import Bundle
+from turnsight.bundle.graph import Graph
 from turnsight.errors import BundleError, ExportError
-from turnsight.scoring.bundle import Bundle
-from turnsight.scoring.graph import Graph
 from turnsight_export.adapter.base_graph import export_base
 from turnsight_export.adapter.checkpoint import CONFIG, Checkpoint
 from turnsight_export.adapter.language_model import LanguageModel

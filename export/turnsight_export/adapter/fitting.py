@@ -11,9 +11,9 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from turnsight.adapter.answer_head import FEATURES, AnswerHead, features
 from turnsight.adapter.scorer import SIGMOID
+from turnsight.bundle.manifest import Platt
 from turnsight.errors import InputError
 from turnsight.evaluation.metrics import fit_platt
-from turnsight.scoring.calibration import Platt
 from turnsight_export.adapter.answers import Answer
 from turnsight_export.adapter.checkpoint import new_head
 

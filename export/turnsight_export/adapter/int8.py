@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from turnsight.adapter.spec import AdapterSpec
-from turnsight.scoring.bundle import Bundle
+from turnsight.bundle.folder import Bundle
 from turnsight_export.int8.rewrite import quantize_graph
 
 GRAPH = "base.int8.onnx"

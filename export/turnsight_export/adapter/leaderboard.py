@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from turnsight.bundle.folder import read_json_object
 from turnsight.errors import ExportError, first_line
-from turnsight.scoring.bundle import read_json_object
 from turnsight_export.adapter.intervals import Estimate
 from turnsight_export.adapter.page import render_page
 from turnsight_export.staging import write_json

@@ -7,12 +7,12 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from turnsight.batch.tally import Tally
+from turnsight.bundle.folder import ENCODER, ENCODER_INT8, Bundle
 from turnsight.errors import InputError
 from turnsight.evaluation.labels import Label, match_labels, read_labels
-from turnsight.history.tally import Tally
+from turnsight.files import sha256
 from turnsight.readers.files import find_files
-from turnsight.scoring.bundle import ENCODER, ENCODER_INT8, Bundle, sha256
-from turnsight.scoring.config import Config
 from turnsight.scoring.model import Model
 from turnsight_export.int8.fidelity import MIN_BOUNDARIES, Fidelity
 from turnsight_export.int8.rewrite import quantize_graph
@@ -28,7 +28,7 @@ def add_int8(folder: Path) -> None:
     manifest = dict(bundle.manifest)
     with staged(bundle.folder) as scratch:
         if "d_vec" in manifest or "adapter" not in manifest:
-            Config.of(bundle)
+            bundle.require_forecast()
             # Level 2 is a sliver of the time and the last step before the logit, so it stays exact.
             quantize_graph(bundle.file(ENCODER), scratch / ENCODER_INT8)
             unchanged = manifest.get("sha256", {}).get(ENCODER_INT8) == sha256(scratch / ENCODER_INT8)

@@ -9,8 +9,8 @@ from tokenizers import Tokenizer
 from torch import Tensor, nn
 from torch.nn import functional
 
+from turnsight.bundle.folder import TOKENIZER, read_json_object
 from turnsight.errors import BundleError, first_line
-from turnsight.scoring.bundle import TOKENIZER, read_json_object
 from turnsight_export.staging import write_json
 
 LIGHT_MODEL_TYPE = "turnsight-light"

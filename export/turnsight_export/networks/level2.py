@@ -5,13 +5,14 @@ from dataclasses import dataclass, fields
 import torch
 from torch import Tensor, nn
 
+from turnsight.bundle.manifest import D_FEAT, N_LABELS
 from turnsight.evaluation.labels import GROUPS
 from turnsight.scoring import rendering as r
 from turnsight.scoring.context import D_CONTEXT
 from turnsight.trace.events import KINDS
 
 HEADS = 1 + len(GROUPS)
-FEATURES = r.D_FEAT - r.N_LABELS
+FEATURES = D_FEAT - N_LABELS
 
 # Training data had long strings cut and users' files have not, so no length counts past where it was cut.
 # A diff's caps are what fits in 600 characters of arguments.

@@ -8,12 +8,13 @@ from typing import Self
 
 import numpy as np
 
+from turnsight.bundle.graph import Floats
+from turnsight.bundle.manifest import D_FEAT
 from turnsight.errors import InputError, TranscriptError
 from turnsight.evaluation.labels import GROUPS, Label, match_labels, read_labels
 from turnsight.readers import read_traces
 from turnsight.scoring.context import turn_features
-from turnsight.scoring.graph import Floats
-from turnsight.scoring.rendering import D_FEAT, features, render
+from turnsight.scoring.rendering import features, render
 from turnsight.trace import Event, Session, UserTurn
 from turnsight.trace.boundaries import Boundary, boundaries
 from turnsight_export.networks.level2 import HEADS, Shape

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from turnsight.scoring.graph import Floats
+from turnsight.bundle.graph import Floats
 from turnsight_export.networks.level2 import Level2
 from turnsight_export.training.descent import descend, heads_loss, prior_logits
 from turnsight_export.training.examples import NO_TEXT, Examples

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from turnsight.bundle.graph import Floats
+from turnsight.bundle.manifest import Platt
 from turnsight.evaluation import metrics
 from turnsight.evaluation.labels import GROUPS
-from turnsight.scoring.calibration import Platt
-from turnsight.scoring.graph import Floats
 from turnsight_export.training.examples import Example
 
 _MIN_POSITIVES = 10  # with fewer, resampling gives no interval worth the name

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from turnsight.bundle.folder import read_json_object
+from turnsight.bundle.graph import thread_count
 from turnsight.errors import InputError
 from turnsight.evaluation.metrics import auroc
-from turnsight.scoring.bundle import read_json_object
-from turnsight.scoring.threads import thread_count
 from turnsight_export.checkpoint import RESULTS, WEIGHTS, Checkpoint
 from turnsight_export.staging import staged
 from turnsight_export.training.examples import NO_TEXT, Examples

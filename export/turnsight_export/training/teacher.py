@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from turnsight.scoring.graph import Floats
+from turnsight.bundle.graph import Floats
 from turnsight.scoring.tokenizer import Tokenizer
 from turnsight_export.forecast_graphs import token_tensors
 from turnsight_export.networks.encoders import TransformerEncoder

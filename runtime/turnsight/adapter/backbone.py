@@ -7,9 +7,9 @@ from tokenizers import Tokenizer
 
 from turnsight.adapter.chat import ChatTemplate, Message
 from turnsight.adapter.spec import BASE_TEMPLATE, BASE_TOKENIZER, BaseSpec
+from turnsight.bundle.folder import Bundle
+from turnsight.bundle.graph import Floats, Graph
 from turnsight.errors import BundleError, InputError, first_line
-from turnsight.scoring.bundle import Bundle
-from turnsight.scoring.graph import Floats, Graph
 
 
 class Backbone:

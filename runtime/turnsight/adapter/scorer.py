@@ -13,12 +13,11 @@ from turnsight.adapter.chat import Prompt, as_messages
 from turnsight.adapter.result import AdapterScore, Thresholds
 from turnsight.adapter.spec import HEAD, AdapterSpec
 from turnsight.adapter.tensors import hidden_rows
+from turnsight.bundle.folder import Bundle
+from turnsight.bundle.graph import Graph, thread_count
+from turnsight.bundle.manifest import Platt
+from turnsight.bundle.store import locate, shipped
 from turnsight.errors import BundleError, InputError
-from turnsight.models.lookup import locate
-from turnsight.scoring.bundle import Bundle, shipped
-from turnsight.scoring.calibration import Platt
-from turnsight.scoring.graph import Graph
-from turnsight.scoring.threads import thread_count
 
 DEFAULT_ADAPTER = "smollm2-135m-adapter"
 PRECISIONS = ("fp32", "int8")

@@ -7,9 +7,9 @@ from typing import Any, Self
 
 from turnsight.adapter.answer_head import AnswerHead
 from turnsight.adapter.result import Thresholds
+from turnsight.bundle.folder import Bundle
+from turnsight.bundle.manifest import Platt
 from turnsight.errors import BundleError, InputError, first_line
-from turnsight.scoring.bundle import Bundle
-from turnsight.scoring.calibration import Platt
 
 HEAD = "adapter.onnx"
 BASE_TOKENIZER = "base_tokenizer.json"

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from turnsight.bundle.graph import Floats
 from turnsight.errors import InputError, first_line
-from turnsight.scoring.graph import Floats
 
 
 def hidden_rows(hidden: ArrayLike, width: int) -> Floats:

@@ -5,11 +5,11 @@ from typing import Annotated
 
 import typer
 
+from turnsight.bundle.graph import thread_count
 from turnsight.cli.adapter_score import score
 from turnsight.cli.common import Exit, ThreadsOption, file_option, needs_extra, tell
 from turnsight.errors import TurnsightError
-from turnsight.reports.terminal import printable
-from turnsight.scoring.threads import thread_count
+from turnsight.output import printable
 
 app = typer.Typer(
     help="How likely a local language model's answer is to be wrong. Hosted models cannot be read.",

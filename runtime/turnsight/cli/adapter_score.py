@@ -19,8 +19,7 @@ from turnsight.cli.common import (
     tell,
 )
 from turnsight.errors import InputError
-from turnsight.reports.jsonl import json_line
-from turnsight.reports.terminal import printable
+from turnsight.output import json_line, printable
 
 _ROW = "{:>7}  {:<12}  {:<6}  {}"
 

@@ -2,8 +2,8 @@
 
 import typer
 
-from turnsight.history.cache import SCHEMA_VERSION, cache_info, clear_cache
-from turnsight.reports.terminal import printable
+from turnsight.batch.cache import SCHEMA_VERSION, cache_info, clear_cache
+from turnsight.output import printable
 
 app = typer.Typer(help="The results that are kept between runs.", no_args_is_help=True)
 

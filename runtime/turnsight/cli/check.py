@@ -8,19 +8,19 @@ from typing import Annotated
 
 import typer
 
+from turnsight.check.entire import score_range
+from turnsight.check.policy import Policy
+from turnsight.check.reports import CheckFormat, render
+from turnsight.check.reports.wording import inert
+from turnsight.check.settings import SettingsError
+from turnsight.check.settings_file import find_settings, read_settings
+from turnsight.check.transcripts import FinalScorer
+from turnsight.check.verdict import Outcome, Verdict
 from turnsight.cli.common import Exit, ModelOption, PrecisionOption, ThreadsOption, tell
 from turnsight.errors import first_line
-from turnsight.evidence.facts import DESCRIPTIONS
-from turnsight.gate.entire import score_range
-from turnsight.gate.policy import Policy
-from turnsight.gate.settings import SettingsError
-from turnsight.gate.settings_file import find_settings, read_settings
-from turnsight.gate.transcripts import FinalScorer
-from turnsight.gate.verdict import Outcome, Verdict
 from turnsight.readers.files import find_files
-from turnsight.reports.check import CheckFormat, render
-from turnsight.reports.check.wording import inert
 from turnsight.scoring.model import load
+from turnsight.trace.evidence.facts import DESCRIPTIONS
 from turnsight.trace.text import well_formed
 
 _EXITS = {Outcome.BREACH: Exit.BREACH, Outcome.INCOMPLETE: Exit.BAD_INPUT, Outcome.NO_BREACH: Exit.DONE}

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from turnsight.errors import TurnsightError
-from turnsight.reports.terminal import printable
+from turnsight.output import printable
 
 
 class Exit(IntEnum):

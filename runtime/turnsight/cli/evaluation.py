@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from turnsight.batch.tally import Tally
 from turnsight.cli.common import (
     Exit,
     FormatOption,
@@ -15,8 +16,7 @@ from turnsight.cli.common import (
     ThreadsOption,
     tell,
 )
-from turnsight.history.tally import Tally
-from turnsight.reports.jsonl import json_line
+from turnsight.output import json_line
 from turnsight.scoring.model import Model, load
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ def evaluate(
 ) -> None:
     """Measure how well a bundle forecasts, on labels or on your own history."""
     from turnsight.evaluation.figures import Evaluation
-    from turnsight.reports.evaluation import evaluation_lines
+    from turnsight.evaluation.report import evaluation_lines
 
     model, tally = load(folder, precision=precision, threads=threads), Tally(tell)
     cases, against = _gather(model, paths or [], labels, tally, cache=not no_cache)
@@ -78,7 +78,7 @@ def calibrate(
     """Copy a bundle, with its probabilities refitted to you or your team."""
     from turnsight.evaluation.refitted_bundle import check_destination, write_refitted
     from turnsight.evaluation.refitting import Refit
-    from turnsight.reports.evaluation import refit_lines
+    from turnsight.evaluation.report import refit_lines
 
     model, tally = load(folder, precision=precision, threads=threads), Tally(tell)
     check_destination(model.bundle, out)  # before the wait, not after it

@@ -21,9 +21,8 @@ from turnsight.hook.guard import leave_after
 from turnsight.hook.notice import notice, top_band
 from turnsight.hook.settings import Change
 from turnsight.hook.stop import read_stop
-from turnsight.reports.jsonl import json_line
-from turnsight.reports.masking import mask
-from turnsight.reports.terminal import printable
+from turnsight.masking import mask
+from turnsight.output import json_line, printable
 from turnsight.scoring.model import load
 
 app = typer.Typer(rich_markup_mode=None, subcommand_metavar="[install | uninstall]")

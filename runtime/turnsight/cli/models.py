@@ -6,18 +6,13 @@ from typing import Annotated
 
 import typer
 
+from turnsight.bundle.folder import Bundle
+from turnsight.bundle.store import DEFAULT_BUNDLE, HubName, Location, locate, places, shipped_bundles
+from turnsight.catalog import pulling, verifying
+from turnsight.catalog.describing import details, info_lines, list_lines, summary
 from turnsight.cli.common import Exit, FormatOption, OutputFormat, tell
 from turnsight.errors import BundleError
-from turnsight.models import pulling, verifying
-from turnsight.models.describing import details, summary
-from turnsight.models.lookup import Located, locate, shipped_bundles
-from turnsight.models.names import Name
-from turnsight.models.store import places
-from turnsight.reports.jsonl import json_line
-from turnsight.reports.models import info_lines, list_lines
-from turnsight.reports.terminal import printable
-from turnsight.scoring.bundle import Bundle
-from turnsight.scoring.model import DEFAULT_BUNDLE
+from turnsight.output import json_line, printable
 
 app = typer.Typer(
     help="The bundles on this machine. Only `pull` uses the network.",
@@ -114,18 +109,18 @@ def remove(name: NameArgument) -> None:
     print(f"{name}: removed")
 
 
-def _parse(text: str) -> Name:
-    if name := Name.parse(text):
+def _parse(text: str) -> HubName:
+    if name := HubName.parse(text):
         return name
     raise typer.BadParameter(f"{printable(text)} is not of the form org/repo or org/repo#folder")
 
 
-def _models(names: list[str], faults: _Faults) -> Iterator[Located]:
+def _models(names: list[str], faults: _Faults) -> Iterator[Location]:
     """Those that are named, or else all."""
     if not names:
         yield from shipped_bundles()
     for model in names or places():
         try:
-            yield locate(model) if isinstance(model, str) else Located.in_store(model)
+            yield locate(model) if isinstance(model, str) else Location.in_store(model)
         except BundleError as error:
             faults.add(error)

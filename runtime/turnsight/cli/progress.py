@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from turnsight.history.batch import Progress
+from turnsight.batch.batch import Progress
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from typing import Annotated
 
 import typer
 
+from turnsight.batch.notes import Notes
 from turnsight.cli.common import (
     Exit,
     FormatOption,
@@ -21,17 +22,16 @@ from turnsight.cli.common import (
 )
 from turnsight.cli.progress import progress_bar
 from turnsight.errors import InputError
-from turnsight.history.notes import Notes
+from turnsight.output import json_line
 from turnsight.readers.discovery import discover, homes
 from turnsight.readers.files import Found, find_files
-from turnsight.reports.jsonl import json_line
-from turnsight.reports.page import check_destination, turns_to_quote, write_page
-from turnsight.reports.scan_jsonl import scan_records
-from turnsight.reports.scan_table import folded, scan_lines
-from turnsight.reports.scan_wording import counts
 from turnsight.scan.answers import Answers
 from turnsight.scan.gathering import Fate, History
+from turnsight.scan.jsonl import scan_records
+from turnsight.scan.page import check_destination, turns_to_quote, write_page
 from turnsight.scan.selection import Selection, parse_moment, parse_project
+from turnsight.scan.table import folded, scan_lines
+from turnsight.scan.wording import counts
 from turnsight.scan.words import Words
 from turnsight.scoring.model import load
 

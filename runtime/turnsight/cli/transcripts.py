@@ -4,6 +4,8 @@ from typing import Annotated
 
 import typer
 
+from turnsight.batch.batch import score_files
+from turnsight.batch.tally import Tally
 from turnsight.cli.common import (
     Exit,
     FormatOption,
@@ -14,13 +16,11 @@ from turnsight.cli.common import (
     ThreadsOption,
     tell,
 )
-from turnsight.history.batch import score_files
-from turnsight.history.tally import Tally
+from turnsight.output import json_line
 from turnsight.readers import read_traces
 from turnsight.readers.files import find_files
-from turnsight.reports.jsonl import json_line
-from turnsight.reports.table import HEADER, table_lines
 from turnsight.scoring.model import load
+from turnsight.scoring.table import HEADER, table_lines
 from turnsight.trace import trace_to_json
 
 

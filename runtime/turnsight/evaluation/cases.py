@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
+from turnsight.batch.repeats import Turn
 from turnsight.evaluation.labels import GROUPS, Label, match_labels
-from turnsight.history.repeats import Turn
 from turnsight.scoring.results import Score
 
 READS_AS_CORRECTION = 0.5

@@ -4,13 +4,13 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from turnsight.batch.batch import score_files
+from turnsight.batch.notes import Notes
+from turnsight.batch.repeats import without_repeats
+from turnsight.batch.tally import Tally
 from turnsight.errors import BundleError, InputError
 from turnsight.evaluation.cases import Case, labelled_cases, read_cases
 from turnsight.evaluation.labels import Label, read_labels
-from turnsight.history.batch import score_files
-from turnsight.history.notes import Notes
-from turnsight.history.repeats import without_repeats
-from turnsight.history.tally import Tally
 from turnsight.readers.discovery import discover
 from turnsight.readers.files import Found, find_files
 from turnsight.scoring.model import Model

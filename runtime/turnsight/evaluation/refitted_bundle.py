@@ -6,9 +6,9 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from turnsight.bundle.folder import MANIFEST, Bundle
 from turnsight.errors import InputError, first_line
 from turnsight.evaluation.refitting import Refit
-from turnsight.scoring.bundle import MANIFEST, Bundle
 
 _SUFFIX = "-calibrated"
 

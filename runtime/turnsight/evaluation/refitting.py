@@ -9,12 +9,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from turnsight.bundle.manifest import ForecastSpec, Platt
 from turnsight.errors import InputError
 from turnsight.evaluation import metrics
 from turnsight.evaluation.cases import Case, Truth
 from turnsight.evaluation.figures import Fit, fit
-from turnsight.scoring.calibration import Platt
-from turnsight.scoring.config import Config
 
 MIN_TURNS = 200
 MIN_OF_EACH_CLASS = 30
@@ -38,7 +37,9 @@ class Refit:
     bands: list[dict[str, float]]
 
     @classmethod
-    def of(cls, cases: Sequence[Case], config: Config, against: Truth, warn: Callable[[str], None]) -> Self:
+    def of(
+        cls, cases: Sequence[Case], config: ForecastSpec, against: Truth, warn: Callable[[str], None]
+    ) -> Self:
         """Raises `InputError`, with the number that it needs, if there are too few cases."""
         earlier, later = split_by_time(cases)
         _require_enough(earlier, later)

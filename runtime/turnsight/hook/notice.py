@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
+from turnsight.bundle.manifest import Band
 from turnsight.errors import BundleError
 from turnsight.hook.lag import caught_up
 from turnsight.hook.stop import Stop
-from turnsight.models.bands import Band, bands_of
 from turnsight.readers import read_traces
 from turnsight.scoring.model import Model
 from turnsight.scoring.results import Score
@@ -13,7 +13,7 @@ from turnsight.scoring.results import Score
 
 def top_band(model: Model) -> Band:
     """Raises `BundleError` if the bundle has none, or no base rate to show."""
-    bands, path = bands_of(model.bundle), model.bundle.manifest_path
+    bands, path = model.bands, model.bundle.manifest_path
     if not bands or model.base_rate is None:
         raise BundleError(f"{path}: the hook needs `bands` and `base_rate`; `turnsight calibrate` adds them")
     return bands[0]

@@ -42,7 +42,7 @@ def read_messages(messages: Iterable[Mapping[str, Any]]) -> Trace:
 
     Those of an unknown role or type are skipped, with a `TranscriptWarning`.
     """
-    from turnsight.readers.messages import MessagesReader
+    from turnsight.readers.formats.messages import MessagesReader
 
     damage = Damage()
     try:

@@ -9,9 +9,9 @@ import orjson
 
 from turnsight.errors import UnknownFormatError
 from turnsight.readers.base import Reader
-from turnsight.readers.claude_code import ClaudeCodeReader
 from turnsight.readers.damage import Damage, Unreadable
 from turnsight.readers.fields import Record
+from turnsight.readers.formats.claude_code import ClaudeCodeReader
 from turnsight.readers.opening import STANDARD_INPUT, open_transcript
 from turnsight.readers.records import Content, Records
 
@@ -25,15 +25,15 @@ _TELLING_WORDS = (b'"sessionId"', b'"session_id"', b'"ses_', b'"ATIF-', b'"traje
 def open_reader(source: str, damage: Damage, stack: ExitStack) -> tuple[Reader, Records]:
     """The reader for `source` and the records to give it. `stack` closes what is opened."""
     if source != STANDARD_INPUT and os.path.isdir(source):  # noqa: PTH112 - Path.is_dir can raise
-        from turnsight.readers.openhands import OpenHandsReader, folder_records
+        from turnsight.readers.formats.openhands import OpenHandsReader, folder_records
 
         return OpenHandsReader(source, damage), folder_records(source, damage)
     content = Content(stack.enter_context(open_transcript(source, damage)), damage)
     if not content.opening:
         raise UnknownFormatError(f"{source}: the file is empty")
     if content.opening[0].startswith(_SQLITE):
-        from turnsight.readers.opencode import OpenCodeReader
-        from turnsight.readers.opencode_store import store_records
+        from turnsight.readers.formats.opencode import OpenCodeReader
+        from turnsight.readers.formats.opencode_store import store_records
 
         return OpenCodeReader(source, damage), store_records(source, damage, stack)
     if not content.looks_like_json and (text_reader := _text_reader(content)):
@@ -65,13 +65,13 @@ def _json_reader(content: Content) -> tuple[type[Reader], Records] | None:
 def _json_readers() -> Iterator[type[Reader]]:
     """The commonest format first, so that its files never wait for the others to be imported."""
     yield ClaudeCodeReader
-    from turnsight.readers.formats import JSON_READERS
+    from turnsight.readers.registry import JSON_READERS
 
     yield from JSON_READERS
 
 
 def _text_reader(content: Content) -> type[Reader] | None:
-    from turnsight.readers.formats import TEXT_READERS
+    from turnsight.readers.registry import TEXT_READERS
 
     opening = {"text": content.opening_text()}
     return next((reader for reader in TEXT_READERS if reader.recognises(opening)), None)

@@ -7,11 +7,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from turnsight.batch.repeats import reading
 from turnsight.evaluation.cases import READS_AS_CORRECTION, Case, read_cases
 from turnsight.evaluation.figures import Figures, forecast_figures
 from turnsight.evaluation.metrics import CALIBRATION_BINS
 from turnsight.evaluation.rates import Comparison, Rate
-from turnsight.history.repeats import reading
 from turnsight.scan.gathering import DatedTurn, History
 from turnsight.scan.selection import Selection
 from turnsight.scoring.model import Model

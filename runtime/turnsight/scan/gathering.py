@@ -9,8 +9,8 @@ from datetime import datetime
 from enum import StrEnum
 from typing import NamedTuple
 
-from turnsight.history.batch import Progress, score_files
-from turnsight.history.repeats import Turn, timestamp, without_repeats
+from turnsight.batch.batch import Progress, score_files
+from turnsight.batch.repeats import Turn, timestamp, without_repeats
 from turnsight.readers.files import Found
 from turnsight.scan.selection import Selection, modified_at
 from turnsight.scoring.model import Model

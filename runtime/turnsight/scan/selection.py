@@ -8,10 +8,10 @@ from datetime import date, datetime, time, timedelta
 
 from turnsight.errors import TranscriptError
 from turnsight.readers import identity_files
-from turnsight.readers.claude_code import ClaudeCodeReader
-from turnsight.readers.codex import CodexReader
 from turnsight.readers.damage import Damage, naming
 from turnsight.readers.detection import open_reader
+from turnsight.readers.formats.claude_code import ClaudeCodeReader
+from turnsight.readers.formats.codex import CodexReader
 from turnsight.scoring.results import Score
 
 _DAY = 86_400

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from turnsight.errors import TranscriptError
+from turnsight.masking import mask
 from turnsight.readers import read_traces
-from turnsight.reports.masking import mask
 from turnsight.scan.selection import can_reread
 from turnsight.scoring.results import Score, Text
 from turnsight.trace.boundaries import boundaries

@@ -3,7 +3,7 @@
 from collections import deque
 from math import log1p
 
-from turnsight.scoring.calibration import Platt
+from turnsight.bundle.manifest import Platt
 from turnsight.trace.boundaries import Boundary
 
 D_CONTEXT = 8

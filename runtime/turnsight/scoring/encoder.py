@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from turnsight.bundle.graph import Floats, Graph
+from turnsight.bundle.manifest import ForecastSpec
 from turnsight.errors import BundleError
-from turnsight.scoring.config import Config
-from turnsight.scoring.graph import Floats, Graph
 from turnsight.scoring.rendering import render
 from turnsight.scoring.tokenizer import LIGHT, TRANSFORMER, Tokenize, batches, padded
 from turnsight.trace import Event
@@ -19,7 +19,7 @@ _REMEMBERED_TEXTS = 8192
 class Encoder:
     """Encodes each distinct text once, and remembers the latest ones between calls."""
 
-    def __init__(self, graph: Graph, tokenizer: Tokenize, config: Config) -> None:
+    def __init__(self, graph: Graph, tokenizer: Tokenize, config: ForecastSpec) -> None:
         self._graph = graph
         self._tokenizer = tokenizer
         self._config = config

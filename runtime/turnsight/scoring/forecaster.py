@@ -5,16 +5,15 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from turnsight.scoring.bundle import ENCODER, ENCODER_INT8, LEVEL2, REPLY, TOKENIZER, Bundle
-from turnsight.scoring.config import Config
+from turnsight.bundle.folder import ENCODER, ENCODER_INT8, LEVEL2, REPLY, TOKENIZER, Bundle
+from turnsight.bundle.graph import Graph
+from turnsight.bundle.manifest import ForecastSpec
 from turnsight.scoring.encoder import Encoder, RunningMean
-from turnsight.scoring.graph import Graph
 from turnsight.scoring.level2 import Level2, Moment
 from turnsight.scoring.past import Past
 from turnsight.scoring.replies import ReplyReader
 from turnsight.scoring.results import Reply, Score, Text
-from turnsight.scoring.tokenizer import Tokenize, Tokenizer
-from turnsight.scoring.wordwise import Wordwise
+from turnsight.scoring.tokenizer import Tokenize, Tokenizer, Wordwise
 from turnsight.trace import Event, Trace, UserTurn
 from turnsight.trace.boundaries import Boundary, boundaries
 from turnsight.trace.identity import turn_id
@@ -33,7 +32,7 @@ class Pending(NamedTuple):
 
 
 class Forecaster:
-    def __init__(self, bundle: Bundle, config: Config, precision: str, threads: int) -> None:
+    def __init__(self, bundle: Bundle, config: ForecastSpec, precision: str, threads: int) -> None:
         self.config = config
         # A light encoder's work comes in pieces too small to share among threads.
         threads = 1 if config.light_encoder else threads
@@ -47,9 +46,14 @@ class Forecaster:
         )
         self._level2 = Level2(Graph(bundle.file(LEVEL2), 1, small=True), self._encoder, config)
         self._reader = None
-        if config.reply:
+        if config.reply and config.reply_heads:
             self.files.append(REPLY)
-            self._reader = ReplyReader(Graph(bundle.file(REPLY), 1, small=True), tokenizer, config.reply)
+            self._reader = ReplyReader(
+                Graph(bundle.file(REPLY), 1, small=True),
+                tokenizer,
+                config.reply.max_chars,
+                config.reply_heads,
+            )
 
     def past(self) -> Past:
         """For a new conversation."""

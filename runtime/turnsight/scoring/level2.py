@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from turnsight.bundle.graph import Floats, Graph
+from turnsight.bundle.manifest import D_FEAT, ForecastSpec
 from turnsight.errors import BundleError
-from turnsight.scoring.config import Config
-from turnsight.scoring.graph import Floats, Graph
-from turnsight.scoring.rendering import D_FEAT, features
+from turnsight.scoring.rendering import features
 from turnsight.trace import Event
 from turnsight.trace.boundaries import Boundary
 
@@ -25,7 +25,7 @@ class Moment(NamedTuple):
 
 
 class Level2:
-    def __init__(self, graph: Graph, encode: Encode, config: Config) -> None:
+    def __init__(self, graph: Graph, encode: Encode, config: ForecastSpec) -> None:
         self._graph = graph
         self._encode = encode
         self._config = config
@@ -41,7 +41,7 @@ class Level2:
         return np.concatenate(rows)
 
 
-def level2_inputs(moments: Sequence[Moment], encode: Encode, config: Config) -> dict[str, NDArray[Any]]:
+def level2_inputs(moments: Sequence[Moment], encode: Encode, config: ForecastSpec) -> dict[str, NDArray[Any]]:
     count, boundaries = len(moments), [moment.boundary for moment in moments]
     vectors = encode([event for at in boundaries for event in (at.task, at.request, *at.window)])
     lengths = np.array([len(at.window) for at in boundaries], np.int64)

@@ -8,18 +8,17 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+from turnsight.bundle.folder import Bundle
+from turnsight.bundle.graph import thread_count
+from turnsight.bundle.manifest import Band
+from turnsight.bundle.store import DEFAULT_BUNDLE, locate, shipped
 from turnsight.errors import BundleError, InputError, TranscriptError, TranscriptWarning, UnknownFormatError
 from turnsight.readers import read_messages, read_traces
-from turnsight.scoring.bundle import Bundle, shipped
-from turnsight.scoring.config import Config
 from turnsight.scoring.conversation import Conversation
 from turnsight.scoring.forecaster import Forecaster
 from turnsight.scoring.results import FileResult, Score
-from turnsight.scoring.threads import thread_count
 from turnsight.trace import Event, Session, Trace
 from turnsight.trace.given import as_event, is_framing
-
-DEFAULT_BUNDLE = "turnsight-light"
 
 StrPath = str | os.PathLike[str]
 Transcript = StrPath | Trace | Iterable[Event | Mapping[str, Any]]
@@ -36,8 +35,6 @@ def load(
     """
     if folder is None:
         return Model(shipped(DEFAULT_BUNDLE), precision, threads)
-    from turnsight.models.lookup import locate
-
     return Model(locate(folder).folder, precision, threads)
 
 
@@ -46,7 +43,7 @@ class Model:
 
     def __init__(self, folder: StrPath, precision: str | None = None, threads: int | None = None) -> None:
         self.bundle = Bundle.open(folder)
-        self.config = Config.of(self.bundle)
+        self.config = self.bundle.require_forecast()
         self.precision = _choose_precision(self.bundle, precision)
         self.threads = thread_count(threads)
         self._forecaster = Forecaster(self.bundle, self.config, self.precision, self.threads)
@@ -60,6 +57,11 @@ class Model:
     def base_rate(self) -> float | None:
         """The share of replies in the training data that were corrections, if the bundle says."""
         return self.config.base_rate
+
+    @property
+    def bands(self) -> list[Band]:
+        """The thresholds of the highest forecasts in that data, the narrowest band first."""
+        return sorted(self.config.bands or ())
 
     @property
     def files(self) -> list[str]:
@@ -124,8 +126,9 @@ class Model:
 def _choose_precision(bundle: Bundle, requested: str | None) -> str:
     if requested not in (None, "fp32", "int8"):
         raise InputError(f"precision must be 'fp32' or 'int8', not {requested!r}")
-    precision = requested or ("int8" if bundle.manifest.get("precision") == "int8" else "fp32")
-    if precision == "int8" and "int8" not in bundle.manifest:
+    spec = bundle.require_forecast()
+    precision = requested or ("int8" if spec.precision == "int8" else "fp32")
+    if precision not in spec.precisions:
         raise BundleError(f"{bundle.folder}: this bundle has no int8 graphs; `turnsight quantize` adds them")
     return precision
 

@@ -31,4 +31,4 @@ class Past:
             return Reply(reply.line)
         logits = self._reader(reply)
         self._replies.add(logits[0], len(reply.text))
-        return Reply(reply.line, *self._reader.config.heads(logits))
+        return Reply(reply.line, *self._reader.heads(logits))

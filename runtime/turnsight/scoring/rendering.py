@@ -6,12 +6,10 @@ from math import log1p
 
 import numpy as np
 
-from turnsight.scoring.graph import Floats
+from turnsight.bundle.graph import Floats
+from turnsight.bundle.manifest import D_FEAT
 from turnsight.trace import events as ev
 from turnsight.trace.text import clip
-
-D_FEAT = 69
-N_LABELS = 30  # the last features, which format 1 keeps at zero
 
 # Where each feature stands. The first four open a one-hot block.
 KIND, OP, STATUS, HARNESS = 0, 8, 16, 20
@@ -20,15 +18,6 @@ TRACEBACK, TESTS_FAILED, TESTS_PASSED, SCRIPT_OK, EXCEPTION = 31, 32, 33, 34, 35
 POSITION, CLOSING, HUNKS = 36, 37, 38
 # A count is stored as log1p(count) / scale.
 SCALES = {TEXT_LENGTH: 10, RAW_LENGTH: 10, ADDED: 6, REMOVED: 6, POSITION: 8, HUNKS: 3}
-
-LAYOUT = {
-    "d_feat": D_FEAT,
-    "kinds": list(ev.KINDS),
-    "ops": list(ev.OPS),
-    "statuses": list(ev.STATUSES),
-    "harness_events": list(ev.HARNESS_EVENTS),
-    "n_labels": N_LABELS,
-}
 
 
 def render(event: ev.Event, max_chars: int) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import IO, Any
 
-from turnsight.reports.jsonl import json_line
+from turnsight.output import json_line
 from turnsight.server.dispatch import Method
 from turnsight.server.errors import Code, RpcError
 from turnsight.server.inbox import Inbox

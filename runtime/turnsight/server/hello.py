@@ -5,22 +5,21 @@ from typing import Any
 
 from turnsight.adapter import Adapter
 from turnsight.adapter.spec import LAYER, POSITION
-from turnsight.models.bands import bands_of
-from turnsight.scoring.calibration import Heads
+from turnsight.bundle.manifest import Heads
 from turnsight.scoring.model import Model
 
 
 def describe_model(model: Model) -> dict[str, Any]:
-    config, manifest = model.config, model.bundle.manifest
+    config = model.config
     return {
         "name": model.name,
-        "format": manifest["format"],
+        "format": config.format,
         "hash": model.fingerprint,
         "precision": model.precision,
         "base_rate": model.base_rate,
-        "bands": [band._asdict() for band in bands_of(model.bundle)],
+        "bands": [asdict(band) for band in model.bands],
         "kinds": _validated(config.heads),
-        "reply_kinds": _validated(config.reply.heads) if config.reply else None,
+        "reply_kinds": _validated(config.reply_heads) if config.reply_heads else None,
         "window": config.window,
         "max_chars": config.max_chars,
     }

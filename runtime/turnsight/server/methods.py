@@ -11,7 +11,6 @@ from typing import Any
 import turnsight
 from turnsight.adapter import Adapter
 from turnsight.errors import InputError, TranscriptError, first_line
-from turnsight.evidence.facts import DESCRIPTIONS
 from turnsight.readers import read_traces
 from turnsight.readers.opening import STANDARD_INPUT
 from turnsight.scoring.conversation import Conversation
@@ -21,6 +20,7 @@ from turnsight.server.connection import Connection
 from turnsight.server.errors import Code, RpcError
 from turnsight.server.hello import describe_adapter, describe_model
 from turnsight.trace import Event
+from turnsight.trace.evidence.facts import DESCRIPTIONS
 from turnsight.trace.given import as_event, is_framing
 
 PROTOCOL = 1

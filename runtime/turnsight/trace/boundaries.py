@@ -4,9 +4,9 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
-from turnsight.evidence.facts import Fact
-from turnsight.evidence.turn import TurnEvidence
 from turnsight.trace.events import Assistant, Event, Harness, SessionEnd, UserTurn
+from turnsight.trace.evidence.facts import Fact
+from turnsight.trace.evidence.turn import TurnEvidence
 
 
 @dataclass(frozen=True, slots=True)

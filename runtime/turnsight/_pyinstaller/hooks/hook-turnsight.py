@@ -2,8 +2,7 @@
 
 from PyInstaller.utils.hooks import collect_data_files, copy_metadata
 
-from turnsight.scoring.bundle import shipped
-from turnsight.scoring.model import DEFAULT_BUNDLE
+from turnsight.bundle.store import DEFAULT_BUNDLE, shipped
 
 datas = [
     # From a wheel or a checkout, to where `shipped` looks: beside the package.

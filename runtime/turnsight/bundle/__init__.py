@@ -1,0 +1,1 @@
+"""Bundles: their typed manifest, their ONNX graphs, and the store of those that have a name."""

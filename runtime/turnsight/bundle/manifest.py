@@ -1,0 +1,143 @@
+"""What `hindsight.json` says about a forecast, as typed and validated objects."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Any, NamedTuple, Self
+
+from msgspec import Meta, Struct, field
+
+from turnsight.trace import events
+
+Finite = Annotated[float, Meta(ge=-1e300, le=1e300)]
+Size = Annotated[int, Meta(ge=1, le=100_000)]
+
+D_FEAT = 69
+N_LABELS = 30  # the last features, which stay at zero
+LAYOUT = {
+    "d_feat": D_FEAT,
+    "kinds": list(events.KINDS),
+    "ops": list(events.OPS),
+    "statuses": list(events.STATUSES),
+    "harness_events": list(events.HARNESS_EVENTS),
+    "n_labels": N_LABELS,
+}
+"""The features that every format expects. A manifest must state exactly these."""
+
+_DECIMALS = 7  # float32 holds no more
+
+
+class Platt(NamedTuple):
+    """Platt scaling, which turns a logit into a probability."""
+
+    a: Finite
+    b: Finite
+
+    def __call__(self, logit: float) -> float:
+        """sigmoid(a * logit + b), written so that it cannot overflow."""
+        return 0.5 + 0.5 * math.tanh((self.a * logit + self.b) / 2)
+
+
+@dataclass(frozen=True, slots=True, order=True)
+class Band:
+    """The turns with the highest forecasts, in the data that the bundle was calibrated on."""
+
+    top: float
+    """The share of those turns whose forecast reaches the threshold."""
+    threshold: float
+    precision: float | None = None
+    """The share of the turns in the band that were corrected."""
+
+
+@dataclass(frozen=True, slots=True)
+class Heads:
+    """The calibration of the correction head and of each kind."""
+
+    groups: tuple[str, ...]
+    correction: Platt
+    kinds: Mapping[str, Platt]
+    """The groups that have a calibration. The others are never reported."""
+
+    @classmethod
+    def of(cls, platt: Mapping[str, Platt | None], groups: tuple[str, ...]) -> Self:
+        if not (correction := platt.get("corr")):
+            raise ValueError("`platt` has no `corr`")
+        return cls(groups, correction, {kind: pair for kind in groups if (pair := platt.get(f"grp_{kind}"))})
+
+    def __call__(self, logits: Sequence[float]) -> tuple[float, dict[str, float]]:
+        """The probability of a correction and of each kind, from its logit and then each group's."""
+        logit_of = dict(zip(self.groups, logits[1:], strict=True))
+        kinds = {kind: round(platt(logit_of[kind]), _DECIMALS) for kind, platt in self.kinds.items()}
+        return round(self.correction(logits[0]), _DECIMALS), kinds
+
+
+class Metrics(Struct, frozen=True):
+    auroc: float | None = None
+
+
+class ReplySpec(Struct, frozen=True):
+    """The reader of replies."""
+
+    max_chars: Size
+    platt: dict[str, Platt | None]
+
+
+class Int8Spec(Struct, frozen=True):
+    verdict: dict[str, Any] | None = None
+    """What `turnsight quantize` measured against fp32."""
+
+
+class ForecastSpec(Struct, frozen=True, dict=True):
+    """The top level of the manifest. docs/bundles.md describes each key."""
+
+    format: int
+    name: str = field(name="model")
+    d_vec: Size
+    window: Size
+    max_len: Size
+    max_chars: Size
+    summary: bool
+    unknown_source: Annotated[int, Meta(ge=0, le=100_000)]
+    groups: tuple[str, ...]
+    platt: dict[str, Platt | None]
+    reply: ReplySpec | None = None
+    base_rate: Finite | None = None
+    bands: tuple[Band, ...] | None = None
+    metrics: Metrics | None = None
+    encoder: str | None = None
+    level2_batch: str | None = None
+    precision: str | None = None
+    int8: Int8Spec | None = None
+
+    def __post_init__(self) -> None:
+        if self.context and not self.reply:
+            raise ValueError(f"format {self.format} needs `reply`")
+        _ = self.heads, self.reply_heads  # a missing calibration is found now, and not while scoring
+
+    @cached_property
+    def heads(self) -> Heads:
+        return Heads.of(self.platt, self.groups)
+
+    @cached_property
+    def reply_heads(self) -> Heads | None:
+        return Heads.of(self.reply.platt, self.groups) if self.reply else None
+
+    @property
+    def context(self) -> bool:
+        """Whether level 2 takes the input `context`."""
+        return self.format >= 2
+
+    @property
+    def light_encoder(self) -> bool:
+        return self.encoder == "light"
+
+    @property
+    def level2_takes_batches(self) -> bool:
+        """Only our own export says so. A graph may declare a free batch axis and still fail on a batch."""
+        return self.level2_batch == "any"
+
+    @property
+    def precisions(self) -> list[str]:
+        """The precisions that the bundle has graphs for."""
+        return ["fp32", "int8"] if self.int8 else ["fp32"]

@@ -1,0 +1,1 @@
+"""The `models` commands: pulling, describing and verifying the bundles on this machine."""

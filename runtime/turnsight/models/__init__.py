@@ -1,1 +1,0 @@
-"""The bundles on this machine, shipped or pulled: finding, fetching, describing and checking them."""

@@ -1,0 +1,19 @@
+"""Keeps other people's text from acting on a terminal."""
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+# Control characters, line separators, direction overrides and lone surrogates.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """`text` on one line, with whatever a terminal would obey spelled out as an escape."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def json_line(row: Mapping[str, Any]) -> str:
+    """All ASCII, so that it survives any locale and no text in it can act on a terminal."""
+    return json.dumps(row).replace("\x7f", "\\u007f")

@@ -1,0 +1,176 @@
+"""Codex's rollout files, with legacy or paginated history.
+
+Messages are written twice: as the model saw them (`response_item`) and as the person did
+(`event_msg`). The first copy is held until the second has had its chance to come. A turn that was
+rolled back stays where it is, and the history that a compaction repeats is not read.
+"""
+
+from collections.abc import Iterator
+
+from turnsight.readers.base import Reader
+from turnsight.readers.damage import Damage
+from turnsight.readers.fields import Record, identity, string, string_or_none, text_of, text_parts
+from turnsight.readers.formats.codex_tools import CodexTools
+from turnsight.trace import Assistant, Event, Harness, Thinking, UserTurn
+
+_ENVELOPES = ("session_meta", "response_item", "event_msg", "turn_context")
+_BARE_ITEMS = ("message", "reasoning", "function_call", "function_call_output", "local_shell_call")
+_BOOKKEEPING = ("world_state", "inter_agent_communication", "inter_agent_communication_metadata")
+_OTHER_ITEMS = (
+    *("message", "agent_message", "ghost_snapshot", "compaction", "image_generation_call"),
+    *("tool_search_call", "tool_search_output"),
+)
+_CALL_ENDS = ("exec_command_end", "patch_apply_end", "CommandExecution", "FileChange")
+_MACHINE_PREFIXES = (
+    "# AGENTS.md instructions",
+    "<environment_context>",
+    "<turn_aborted>",
+    "<subagent_notification>",
+    "<skill>",
+    "<recommended_plugins>",
+    "<hook_prompt",
+    "<user_action>",
+    "<goal_context>",
+    "<codex_internal_context",
+    "<codex_delegation",
+    "<user_instructions>",
+    "<user_shell_command>",
+    "<heartbeat",
+    "<image name=",
+    "<image>",
+    "</image>",
+)
+_REQUEST_AFTER_CONTEXT = "## My request for Codex:"
+_INHERITED = (
+    "its earlier turns are in another rollout (`history_base`), which was not read:"
+    " turns count from this file's first, and are forecast without them"
+)
+
+
+class CodexReader(Reader):
+    agent = "codex"
+
+    def __init__(self, source: str | None, damage: Damage) -> None:
+        super().__init__(source, damage)
+        self._tools = CodexTools()
+        self._prompts: list[UserTurn] = []
+        self._answer: Assistant | None = None
+        self._last_message: str | None = None  # while nothing else has happened since
+        self._prompts_are_events = False
+        self._turn_id: str | None = None
+        self._prompts_in_turn = 0
+
+    @staticmethod
+    def recognises(record: Record) -> bool:
+        is_bare_header = {"id", "timestamp", "instructions"} <= record.keys()
+        return is_bare_header or (
+            record.get("type") in _ENVELOPES and isinstance(record.get("payload"), dict)
+        )
+
+    def read(self, record: Record) -> Iterator[Event]:
+        kind = record.get("type")
+        if self.session.subagent:
+            return
+        if kind == "response_item":
+            yield from self._model_item(record["payload"])
+        elif kind == "event_msg":
+            yield from self._screen_event(record["payload"])
+        elif kind == "compacted":
+            yield from self._after_held(Harness("compaction"))
+        elif kind == "turn_context":
+            self.session.model = string_or_none(record["payload"].get("model")) or self.session.model
+        elif kind == "session_meta":
+            self._describe(record["payload"])
+        elif kind in _BARE_ITEMS:  # before records had an envelope
+            yield from self._model_item(record)
+        elif "instructions" in record:
+            self._describe(record)
+        elif kind not in _BOOKKEEPING and "record_type" not in record:
+            self.damage.note_unknown(kind)
+
+    def finish(self) -> Iterator[Event]:
+        return self._after_held()
+
+    def _describe(self, meta: Record) -> None:
+        if self.session.id is None:  # a later one belongs to a resume, or to the parent of a fork
+            self.session.id = string_or_none(meta.get("id"))
+            self.session.project = string_or_none(meta.get("cwd"))
+            self.session.started_at = self.time
+            source = meta.get("source")
+            self.session.subagent = isinstance(source, dict) and (
+                "subagent" in source or "internal" in source
+            )
+            if meta.get("history_base") and not self.session.subagent:
+                self.damage.elsewhere = _INHERITED
+
+    def _model_item(self, item: Record) -> Iterator[Event]:
+        kind, role = item.get("type"), item.get("role")
+        if kind == "message" and role == "user":
+            if text := typed_text(text_parts(item["content"])):
+                self._prompts.append(UserTurn(text, line=self.line, time=self.time))
+        elif kind == "message" and role == "assistant":
+            if text := text_of(item["content"]).strip():
+                self._answer = None
+                yield from self._after_held(Assistant(text))
+                self._last_message = text
+        elif kind == "reasoning":
+            if text := text_of(item.get("summary")).strip():
+                yield from self._after_held(Thinking(text))
+        elif events := self._tools.read(item):
+            yield from self._after_held(*events)
+        elif kind not in _OTHER_ITEMS:
+            self.damage.note_unknown(kind)
+
+    def _screen_event(self, event: Record) -> Iterator[Event]:
+        kind = event.get("type")
+        if kind == "item_completed":
+            event = event["item"]
+            kind = event.get("type")
+        if kind in ("user_message", "UserMessage"):
+            yield from self._confirm_prompt(text_parts(event.get("message", event.get("content"))))
+        elif kind in ("agent_message", "AgentMessage"):
+            text = text_of(event.get("message", event.get("content"))).strip()
+            if text and text != self._last_message:
+                yield from self._after_held()
+                self._answer = Assistant(text, line=self.line, time=self.time)
+        elif kind in _CALL_ENDS:
+            self._tools.note_end(event)
+        elif kind == "task_started":
+            yield from self._after_held()
+            self._tools.end_turn()
+            self._turn_id, self._prompts_in_turn = identity(event.get("turn_id")), 0
+        elif kind == "turn_aborted" and string(event.get("reason")) in ("interrupted", ""):
+            yield from self._after_held(Harness("interrupt"))
+
+    def _confirm_prompt(self, parts: list[str]) -> Iterator[Event]:
+        self._prompts_are_events = True
+        text = typed_text(parts)
+        is_an_image_alone = not any(parts)
+        if (text or is_an_image_alone) and (self._prompts or text != self._last_message):
+            first_copy = self._prompts[-1] if self._prompts else self
+            turn = UserTurn(text, key=self._next_key(), line=first_copy.line, time=first_copy.time)
+            yield from self._after_held(turn)
+            self._last_message = text  # a review shows its request twice
+
+    def _next_key(self) -> str | None:
+        self._prompts_in_turn += 1
+        if self._turn_id and self._prompts_in_turn > 1:
+            return f"{self._turn_id}#{self._prompts_in_turn}"
+        return self._turn_id
+
+    def _after_held(self, *events: Event) -> Iterator[Event]:
+        """Whatever was held for a second copy that never came, then `events`."""
+        if self._answer:
+            yield self._answer
+        # Where the person's prompts show as events, a user item without one was injected.
+        if not self._prompts_are_events:
+            yield from self._prompts
+        self._prompts = []
+        self._answer = self._last_message = None
+        yield from events
+
+
+def typed_text(parts: list[str]) -> str:
+    stripped = (part.strip() for part in parts)
+    text = "\n".join(part for part in stripped if part and not part.startswith(_MACHINE_PREFIXES))
+    return text.rpartition(_REQUEST_AFTER_CONTEXT)[2].strip()

@@ -1,0 +1,160 @@
+"""Codex's tool calls and their output, which carries no error flag."""
+
+import re
+import shlex
+from dataclasses import dataclass, field
+from typing import Any
+
+from turnsight.readers.fields import Record, string, string_or_none, text_of, text_parts
+from turnsight.readers.formats.codex_script import nested_calls, unescape
+from turnsight.readers.parsing import arguments
+from turnsight.readers.pending import Pending
+from turnsight.trace import Diff, Event, Harness, ToolCall, diff, tool_call, tool_result
+from turnsight.trace.diffs import patch_hunks, replacement_hunk, unified_hunks
+
+_OPS = {
+    **dict.fromkeys(("exec", "exec_command", "shell_command", "local_shell", "write_stdin", "wait"), "run"),
+    "view_image": "read",
+    "web__run": "external",
+}
+_SCRIPT_TOOLS = ("exec", "wait")  # `wait` collects the rest of a script that was still running
+_EXIT_CODE = re.compile(r"^(?:Process exited with code|Exit code:) (-?[0-9]{1,12})", re.MULTILINE)
+_PRINTED_RESULT = re.compile(r'\{"chunk_id":[^{}]{0,200}?"output":"')
+_PRINTED_FAILURE = re.compile(r'"exit_code":-?[1-9]')
+_FAILURES = ("Script failed", "apply_patch verification failed", "exec_command failed", "write_stdin failed")
+_DENIALS = ("exec command rejected by user", "patch rejected by user")
+_STATUS_CHARS = 300  # the status opens the output; further in, the same words are a program's
+
+
+@dataclass(slots=True)
+class _Call:
+    is_script: bool = False
+    only_patches: bool = False
+    proposed: list[Diff] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class _Outcome:
+    """What the person's screen showed of a call, which says more than the model was told."""
+
+    failed: bool = False
+    applied: list[Diff] = field(default_factory=list)
+
+
+class CodexTools:
+    """Pairs outputs with calls, so that a patch becomes diffs only once it has been applied."""
+
+    def __init__(self) -> None:
+        self._calls = Pending[_Call]()
+        self._outcomes = Pending[_Outcome]()
+        self._nested = _Outcome()  # calls inside a script have ids of their own
+
+    def read(self, item: Record) -> list[Event]:
+        kind, call_id = item.get("type"), string_or_none(item.get("call_id"))
+        if kind == "function_call":
+            return self._call(string(item["name"]), arguments(item.get("arguments")), call_id)
+        if kind == "custom_tool_call":
+            return self._call(string(item["name"]), {"input": string(item.get("input"))}, call_id)
+        if kind == "local_shell_call":
+            return self._call("local_shell", item.get("action") or {}, call_id)
+        if kind == "web_search_call":  # no output follows
+            return [tool_call("web_search", item.get("action") or {})]
+        if kind in ("function_call_output", "custom_tool_call_output"):
+            return self._output(item.get("output"), call_id)
+        return []
+
+    def note_end(self, event: Record) -> None:
+        """Take the event that ends a command or a patch."""
+        call_id = string_or_none(event.get("call_id") or event.get("id"))
+        failed = event.get("success") is False or event.get("status") in ("failed", "declined")
+        changes = {} if failed else event.get("changes") or {}
+        applied = [_changed_file(path, change) for path, change in changes.items()]
+        if call_id in self._calls:
+            self._outcomes.add(call_id, _Outcome(failed, applied))
+        else:
+            self._nested.failed |= failed
+            self._nested.applied += applied
+
+    def end_turn(self) -> None:
+        self._calls.clear()
+
+    def _call(self, tool: str, args: Record, call_id: str | None) -> list[Event]:
+        nested = list(nested_calls(string(args.get("input")))) if tool == "exec" else []
+        steps: list[tuple[str, Record]] = [*nested] or [(tool, args)]
+        pending = _Call(tool in _SCRIPT_TOOLS, all(name == "apply_patch" for name, _ in steps))
+        if tool != "wait":
+            self._nested = _Outcome()
+        events: list[Event] = [_step(name, values, call_id, pending.proposed) for name, values in steps]
+        self._calls.add(call_id, pending)
+        return events
+
+    def _output(self, output: Any, call_id: str | None) -> list[Event]:
+        call = self._calls.pop(call_id) or _Call()
+        outcome = self._outcomes.pop(call_id) or _Outcome()
+        if call.is_script:
+            outcome, self._nested = self._nested, _Outcome()
+        text, exit_code = _unwrap(output)
+        status = _status(text[:_STATUS_CHARS], exit_code)
+        # A script can complete with its patch applied and a later command failed.
+        went_through = status == "ok" or (call.is_script and text.startswith("Script completed"))
+        diffs = outcome.applied or (call.proposed if went_through and not outcome.failed else [])
+        if status == "ok" and outcome.failed:
+            status = "error"
+        if diffs and call.only_patches and status == "ok":
+            return [*diffs]
+        events: list[Event] = [*diffs, tool_result(text, status, call_id=call_id)]
+        return [*events, Harness("denial")] if status == "denied" else events
+
+
+def _changed_file(path: str, change: Record) -> Diff:
+    if "unified_diff" in change:
+        return diff(path, unified_hunks(string(change["unified_diff"])))
+    content = string(change.get("content"))
+    hunk = replacement_hunk(content, "") if change.get("type") == "delete" else replacement_hunk("", content)
+    return diff(path, [hunk] if hunk else [])
+
+
+def _command_line(words: list[str]) -> str:
+    runs_a_script = len(words) == 3 and words[1] in ("-c", "-lc")
+    return string(words[2]) if runs_a_script else shlex.join(words)
+
+
+def _step(tool: str, args: Record, call_id: str | None, proposed: list[Diff]) -> ToolCall:
+    """One call, adding the diffs of its patch to `proposed`."""
+    if isinstance(words := args.get("command"), list):
+        if len(words) == 2 and words[0] == "apply_patch":  # before it was a tool of its own
+            tool, args = "apply_patch", {"input": words[1]}
+        else:
+            args = args | {"command": _command_line(words)}
+    call = tool_call(tool, args, op=_OPS.get(tool), id=call_id)
+    if tool == "apply_patch" and (files := patch_hunks(string(args.get("input")))):
+        proposed += (diff(path, hunks) for path, hunks in files.items())
+        call.path = next(iter(files))
+    return call
+
+
+def _unwrap(output: Any) -> tuple[str, Any]:
+    """The text and, where the output is wrapped with one, the exit code."""
+    if isinstance(output, str) and output.startswith('{"output"'):
+        output = arguments(output)
+        output.setdefault("output", output.get("input"))
+    if isinstance(output, dict):
+        text = text_of(output.get("output", output.get("content")))
+        return text, (output.get("metadata") or {}).get("exit_code")
+    texts, exit_code = text_parts(output), None
+    for index, text in enumerate(texts):
+        if printed := _PRINTED_RESULT.match(text):  # a script printed a command's whole result as JSON
+            texts[index] = unescape(text[printed.end() :].removesuffix('"}'))
+            exit_code = 1 if _PRINTED_FAILURE.search(printed[0]) else exit_code or 0
+    return "\n".join(texts), exit_code
+
+
+def _status(opening: str, exit_code: Any) -> str:
+    if exit_code is None and (match := _EXIT_CODE.search(opening)):
+        exit_code = int(match[1])
+    quoted = exit_code == 0 or opening.startswith("Script completed")
+    if not quoted and any(denial in opening for denial in _DENIALS):
+        return "denied"
+    if opening.startswith("aborted"):
+        return "interrupted"
+    return "error" if exit_code or opening.startswith(_FAILURES) else "ok"

@@ -1,0 +1,79 @@
+"""A scan as one HTML page that makes no request."""
+
+import base64
+import hashlib
+import os
+import tempfile
+from importlib.resources import files
+from pathlib import Path
+
+from turnsight.errors import InputError, first_line
+from turnsight.output import printable
+from turnsight.scan import wording
+from turnsight.scan.answers import Answers
+from turnsight.scan.gathering import DatedTurn
+from turnsight.scan.page import charts
+from turnsight.scan.page.data import page_data
+from turnsight.scan.words import Words
+
+# Words mean reading files again, so by default a page has them only for the turns most likely to be opened.
+_QUOTED_CORRECTIONS = 50
+_QUOTED_NEWEST = 300
+
+
+def turns_to_quote(answers: Answers, top: int) -> list[DatedTurn]:
+    corrected = answers.corrected[: max(top, _QUOTED_CORRECTIONS)]
+    return [*answers.unanswered, *corrected, *answers.history.turns[:_QUOTED_NEWEST]]
+
+
+def check_destination(path: Path) -> None:
+    """`scan --html chat.jsonl`, with the page's name forgotten, must not cost the transcript."""
+    target = Path(os.path.realpath(path))
+    if not target.parent.is_dir():
+        raise InputError(f"{path}: its folder does not exist")
+    if not os.access(target.parent, os.W_OK):
+        raise InputError(f"{path}: its folder is read-only")
+    if target.exists() and not (target.is_file() and target.suffix.lower() in (".html", ".htm")):
+        raise InputError(f"{path}: it exists and is no .html file, so the page will not replace it")
+
+
+def write_page(path: Path, answers: Answers, words: Words) -> None:
+    """Whole or not at all, and readable only by its owner, as transcripts are."""
+    page, target = render_page(answers, words), Path(os.path.realpath(path))
+    try:
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".turnsight-") as folder:
+            draft = Path(folder, "page")
+            draft.touch(0o600)
+            draft.write_bytes(page.encode())
+            draft.replace(target)
+    except OSError as error:
+        raise InputError(f"{path}: {first_line(error)}") from error
+
+
+def render_page(answers: Answers, words: Words) -> str:
+    from jinja2 import Environment, StrictUndefined
+
+    jinja = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    jinja.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    jinja.filters.update(
+        percent=wording.percent, span=wording.span, name=wording.name, printable=printable, sha256=_sha256
+    )
+    projects = wording.project_names(item.turn.score.project for item in answers.history.turns)
+    return jinja.from_string(_asset("page.html.jinja")).render(
+        answers=answers,
+        wording=wording,
+        charts=charts,
+        projects=projects,
+        data=page_data(answers, words, projects),
+        style=_asset("page.css"),
+        script=_asset("page.js"),
+    )
+
+
+def _asset(name: str) -> str:
+    return files(__name__).joinpath(name).read_text(encoding="utf-8")
+
+
+def _sha256(source: str) -> str:
+    """How a content security policy names the one script, or style, that may run."""
+    return f"sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}"

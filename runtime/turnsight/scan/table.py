@@ -1,0 +1,99 @@
+"""A scan's answers, for the terminal."""
+
+import re
+from collections.abc import Iterator, Mapping
+from textwrap import fill, indent
+
+from turnsight.evaluation.rates import Rate
+from turnsight.evaluation.report import aligned
+from turnsight.output import printable
+from turnsight.scan import wording
+from turnsight.scan.answers import Answers, Corrections
+from turnsight.scan.gathering import DatedTurn
+from turnsight.scan.words import Words
+from turnsight.scoring.table import excerpt
+
+_ROWS = 6
+_KINDS = 3
+_LABEL = re.compile(" {4}(?:request|answer|reply|evidence) ++| ++")
+
+
+def scan_lines(answers: Answers, words: Words, top: int) -> Iterator[str]:
+    projects = wording.project_names(item.turn.score.project for item in answers.history.turns)
+    if stopped := wording.stopped(answers.history):
+        yield f"{stopped}\n"
+    yield "How often do you correct your agent?"
+    yield f"  {wording.rate(answers)}"
+    if corrections := answers.corrections:
+        yield from (indent(line, "  ") for line in _rates(answers, corrections, projects))
+    yield "\nWhich turns are worth a second look?"
+    yield f"  {wording.unanswered(answers)}"
+    for item in answers.unanswered[:top]:
+        yield from _turn(item, answers, words, projects)
+    if answers.corrected:
+        yield "\nWhich were your clearest corrections?"
+    for item in answers.corrected[:top]:
+        yield from _turn(item, answers, words, projects)
+    yield "\nDoes the forecast work for you?"
+    yield f"  {wording.forecast(answers)}"
+
+
+def folded(text: str, width: int) -> str:
+    """For a narrow terminal. Tables keep their columns, and a path stays whole, so that it can be clicked."""
+    return "\n".join(_folded(line, width) for line in text.split("\n"))
+
+
+def _folded(line: str, width: int) -> str:
+    label = _LABEL.match(line)
+    rest = line[label.end() :] if label else line
+    if len(line) <= width or line.startswith("    where ") or "  " in rest:
+        return line
+    lead = label[0] if label else ""
+    return fill(rest, width, initial_indent=lead, subsequent_indent=" " * len(lead), break_on_hyphens=False)
+
+
+def _rates(answers: Answers, corrections: Corrections, projects: Mapping[str | None, str]) -> Iterator[str]:
+    if corrections.comparison and answers.compare:
+        yield from wording.comparison(corrections.comparison, answers.compare)
+    rows: list[tuple[str, ...]] = []
+    if kinds := list(corrections.kinds.items()):
+        rows += _section("kind", [(wording.name(kind), rate) for kind, rate in kinds], _KINDS)
+    rows += _section(
+        "week of", [(str(week), rate) for week, rate in reversed(corrections.by["week"].items())]
+    )
+    rows += _section("project", [(projects[key], rate) for key, rate in corrections.by["project"].items()])
+    for heading, grouping in (("agent", "agent"), ("model", "agent_model")):
+        rows += _section(
+            heading, [(wording.name(key), rate) for key, rate in corrections.by[grouping].items()]
+        )
+    yield from aligned(rows)
+    yield "\nEvery row is in --html FILE, and in --format jsonl."
+
+
+def _section(heading: str, rates: list[tuple[str, Rate]], most: int = _ROWS) -> Iterator[tuple[str, ...]]:
+    yield "", "", "", ""
+    yield heading, "replies", "corrected", "95% interval"
+    for name, rate in rates[:most]:
+        yield f"  {name}", f"{rate.replies:,}", wording.percent(rate.rate), wording.span(rate.interval)
+    if rest := rates[most:]:
+        yield f"  and {len(rest):,} more", "", "", ""
+
+
+def _turn(
+    item: DatedTurn, answers: Answers, words: Words, projects: Mapping[str | None, str]
+) -> Iterator[str]:
+    score, reply = item.turn.score, item.turn.score.reply
+    figures = f"forecast {score.p_correction:.2f} ({wording.base_rate(answers)})"
+    if reply and reply.p_correction is not None:
+        figures = f"reading {reply.p_correction:.2f}, {figures}"
+    kind = item.likeliest_kind
+    about = [figures, kind and f"likely {kind}", projects[score.project], f"{item.when:%Y-%m-%d %H:%M}"]
+    yield ""
+    yield printable(f"  {', '.join(filter(None, about))}{' (interrupted)' * score.interrupted}")
+    if text := words.of(score):
+        for label, said in (("request", text.request), ("answer", text.answer), ("reply", text.reply)):
+            if said:
+                yield f"    {label:<8}  {excerpt(said)}"
+    for fact in score.evidence:
+        yield f"    evidence  {fact.description}{'' if fact.line is None else f' (line {fact.line})'}"
+    yield printable(f"    where     {score.source}{'' if score.line is None else f':{score.line}'}")

@@ -1,0 +1,37 @@
+"""Scores as a table for people."""
+
+from collections.abc import Iterator
+
+from turnsight.masking import mask
+from turnsight.output import printable
+from turnsight.scoring.results import Score
+
+_ROW = "{:>4}  {:>8}  {:>9}  {:<14}  {:>7}  {}"
+_EXCERPT_CHARS = 100
+
+HEADER = _ROW.format("turn", "forecast", "base rate", "likeliest kind", "reading", "where")
+
+
+def table_lines(score: Score, base_rate: float | None) -> Iterator[str]:
+    """A score's row, a line for each fact and, if it carries text, a line for each part of that."""
+    where = score.source if score.line is None else f"{score.source}:{score.line}"
+    note = " (interrupted)" * score.interrupted + " (prompt missing)" * score.prompt_missing
+    base = "unknown" if base_rate is None else f"{base_rate:.2f}"
+    kind = score.likeliest_kind or "-"
+    read = score.reply.p_correction if score.reply else None
+    reading = "-" if read is None else f"{read:.2f}"
+    yield printable(
+        _ROW.format(score.turn, f"{score.p_correction:.2f}", base, kind, reading, f"{where}{note}")
+    )
+    for fact in score.evidence:
+        line = "" if fact.line is None else f" (line {fact.line})"
+        yield f"{'':6}{'evidence':<8}  {fact.description}{line}"
+    if score.text:
+        for label in ("request", "answer", "reply"):
+            if words := getattr(score.text, label):
+                yield f"{'':6}{label:<8}  {excerpt(words)}"
+
+
+def excerpt(text: str) -> str:
+    line = " ".join(mask(text).split())
+    return printable(line if len(line) <= _EXCERPT_CHARS else line[: _EXCERPT_CHARS - 3] + "...")
