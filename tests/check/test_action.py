@@ -12,8 +12,8 @@ from xml.etree import ElementTree
 
 import pytest
 import yaml
-from gate.runs import write_run
 
+from check.runs import write_run
 from made_up import write_lines
 from readers import conversation
 

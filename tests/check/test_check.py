@@ -5,8 +5,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from gate.runs import changed_bundle, turn, write_run
 
+from check.runs import changed_bundle, turn, write_run
 from made_up import write_lines, write_trace
 from readers import conversation
 from turnsight.trace import UserTurn

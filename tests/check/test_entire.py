@@ -4,8 +4,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from gate.runs import turn
 
+from check.runs import turn
 from turnsight.trace import Trace, trace_to_json
 
 BRANCH = "entire/checkpoints/v1"

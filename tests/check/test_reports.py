@@ -4,9 +4,9 @@ from urllib.parse import unquote
 from xml.etree import ElementTree
 
 import pytest
-from gate.runs import bundle_that_flags_all, write_run
 from markdown_it import MarkdownIt
 
+from check.runs import bundle_that_flags_all, write_run
 from turnsight.check.reports import CheckFormat, markdown
 
 KEY = "ghp_" + "a1B2" * 9

@@ -2,7 +2,8 @@ import re
 from pathlib import Path
 
 import pytest
-from gate.runs import changed_bundle, write_run
+
+from check.runs import changed_bundle, write_run
 
 DOCS = Path(__file__).resolve().parents[2] / "docs" / "ci.md"
 RULE = 'fail-on = ["tests_failed"]\n'
