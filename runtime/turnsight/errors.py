@@ -21,6 +21,10 @@ class UnknownFormatError(TranscriptError):
     """A file is in no format that turnsight reads."""
 
 
+class EmptyFileError(UnknownFormatError):
+    """A file holds nothing but white space."""
+
+
 class ExportError(TurnsightError):
     """A bundle could not be made, or its graphs did not agree with PyTorch."""
 

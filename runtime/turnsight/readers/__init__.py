@@ -1,19 +1,37 @@
 """Transcripts in, traces out. A file's content decides its format, never its name."""
 
 import os
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Any
+from warnings import warn as python_warning
 
-from turnsight.errors import InputError, TranscriptWarning
+from turnsight.errors import InputError, TranscriptError, TranscriptWarning
 from turnsight.readers.damage import Damage, naming
 from turnsight.readers.detection import open_reader
-from turnsight.readers.files import identity_files
-from turnsight.trace import Trace
+from turnsight.readers.discovery import discover, homes
+from turnsight.readers.files import Found, find_files, identity_files
+from turnsight.readers.opening import STANDARD_INPUT
+from turnsight.readers.warnings import FileWarning, WarningCode, describe_skipped
+from turnsight.trace import Session, Trace
 from turnsight.trace.text import well_formed_json
 
-__all__ = ["READER_VERSION", "identity_files", "read_messages", "read_traces"]
+__all__ = [
+    "READER_VERSION",
+    "STANDARD_INPUT",
+    "FileWarning",
+    "Found",
+    "WarningCode",
+    "describe_skipped",
+    "discover",
+    "find_files",
+    "homes",
+    "identity_files",
+    "peek_session",
+    "read_file",
+    "read_messages",
+    "read_traces",
+]
 
 READER_VERSION = 4
 """Raise this whenever the same file would give other events: cached results are keyed on it."""
@@ -25,16 +43,33 @@ def read_traces(path: str | os.PathLike[str], warn: Callable[[str], None] | None
     Events are streamed if each trace is walked before the next is asked for. `warn` hears, once and
     at the end, of what was skipped. Raises `TranscriptError`, perhaps while a trace is being walked.
     """
+    warnings: list[FileWarning] = []
+    yield from read_file(path, warnings.append)
+    if warn and (skipped := describe_skipped(warnings)):
+        warn(f"{os.fspath(path)}: {skipped}")
+
+
+def read_file(path: str | os.PathLike[str], on_warning: Callable[[FileWarning], None]) -> Iterator[Trace]:
+    """Like `read_traces`, but `on_warning` gets each warning as an object, after the last trace."""
     source = os.fspath(path)
     damage = Damage()
     with ExitStack() as stack:
         with naming(source):
             reader, records = open_reader(source, damage, stack)
         yield from reader.traces(records)
-    if damage and warn:
-        lost_all = not (reader.found_events or reader.session.subagent)
-        alarm = f"no turn could be read, though it looks like {reader.agent}'s format: " if lost_all else ""
-        warn(f"{source}: {alarm}{damage}")
+    if damage and not (reader.found_events or reader.session.subagent):
+        on_warning(FileWarning(WarningCode.NO_TURN_READ, detail=reader.agent))
+    for warning in damage.warnings():
+        on_warning(warning)
+
+
+def peek_session(source: str) -> Session | None:
+    """The session of a file that holds only one, from its first records. None for any other file."""
+    with suppress(TranscriptError), ExitStack() as stack, naming(source):
+        reader, records = open_reader(source, Damage(), stack)
+        if reader.one_session_per_file and (session := next(reader.traces(records)).session).id:
+            return session
+    return None
 
 
 def read_messages(messages: Iterable[Mapping[str, Any]]) -> Trace:
@@ -53,5 +88,5 @@ def read_messages(messages: Iterable[Mapping[str, Any]]) -> Trace:
     if damage.damaged:
         raise InputError(f"cannot read {damage.first}")
     if damage:
-        warnings.warn(f"messages: {damage}", TranscriptWarning, stacklevel=2)
+        python_warning(f"messages: {describe_skipped(damage.warnings())}", TranscriptWarning, stacklevel=2)
     return Trace(list(trace.events), trace.session)

@@ -25,6 +25,7 @@ class Reader(ABC):
 
     agent: ClassVar[str]
     supplies_prompt: ClassVar[bool] = True
+    one_session_per_file: ClassVar[bool] = False
 
     def __init__(self, source: str | None, damage: Damage) -> None:
         self.source, self.damage = source, damage

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from turnsight.errors import TranscriptError, first_line
 from turnsight.readers.limits import MIB
+from turnsight.readers.warnings import FileWarning, WarningCode
 
 _TYPES_TO_NAME = 3
 _NAME_CHARS = 40
@@ -19,6 +20,7 @@ class Damage:
         self.first = ""
         self.elsewhere = ""
         """What part of the conversation is kept in a place that was not read."""
+        self.breaks_off = self.unfinished_line = False
         self._types: list[str] = []
 
     def note(self, place: int | str | None, cause: str) -> None:
@@ -33,20 +35,22 @@ class Damage:
         if len(self._types) < _TYPES_TO_NAME and name not in self._types:
             self._types.append(name)
 
+    def note_break(self, place: int | str, cause: str) -> None:
+        self.breaks_off = True
+        self.note(place, cause)
+
+    def warnings(self) -> list[FileWarning]:
+        candidates = (
+            (self.elsewhere, FileWarning(WarningCode.HISTORY_ELSEWHERE, detail=self.elsewhere)),
+            (self.damaged, FileWarning(WarningCode.DAMAGED_RECORDS, self.damaged, self.first)),
+            (self.unknown, FileWarning(WarningCode.UNKNOWN_TYPES, self.unknown, ", ".join(self._types))),
+            (self.breaks_off, FileWarning(WarningCode.BREAKS_OFF)),
+            (self.unfinished_line, FileWarning(WarningCode.UNFINISHED_LINE)),
+        )
+        return [warning for applies, warning in candidates if applies]
+
     def __bool__(self) -> bool:
         return bool(self.damaged or self.unknown or self.elsewhere)
-
-    def __str__(self) -> str:
-        notes = [self.elsewhere] if self.elsewhere else []
-        if self.damaged:
-            plural = "s, the first" if self.damaged > 1 else ""
-            notes.append(f"skipped or mended {self.damaged:,} damaged record{plural} at {self.first}")
-        if self.unknown:
-            plural = "s" if self.unknown > 1 else ""
-            notes.append(
-                f"skipped {self.unknown:,} record{plural} of unknown type ({', '.join(self._types)})"
-            )
-        return "; ".join(notes)
 
 
 class Unreadable(Exception):

@@ -7,7 +7,7 @@ from itertools import chain, islice
 
 import orjson
 
-from turnsight.errors import UnknownFormatError
+from turnsight.errors import EmptyFileError, UnknownFormatError
 from turnsight.readers.base import Reader
 from turnsight.readers.damage import Damage, Unreadable
 from turnsight.readers.fields import Record
@@ -30,7 +30,7 @@ def open_reader(source: str, damage: Damage, stack: ExitStack) -> tuple[Reader, 
         return OpenHandsReader(source, damage), folder_records(source, damage)
     content = Content(stack.enter_context(open_transcript(source, damage)), damage)
     if not content.opening:
-        raise UnknownFormatError(f"{source}: the file is empty")
+        raise EmptyFileError(f"{source}: the file is empty")
     if content.opening[0].startswith(_SQLITE):
         from turnsight.readers.formats.opencode import OpenCodeReader
         from turnsight.readers.formats.opencode_store import store_records

@@ -21,10 +21,10 @@ def document_records(data: bytes, line: int, damage: Damage) -> Iterator[tuple[i
         line, counted = line + data.count(b"\n", counted, start), start
         opens_another_array, previous_end = data.find(b"]", previous_end, start) >= 0, end
         if closing is None:
-            damage.note(line, "the JSON breaks off")
+            damage.note_break(line, "the JSON breaks off")
             continue
         if closing:
-            damage.note(line + data.count(b"\n", start, end), "the JSON breaks off after it")
+            damage.note_break(line + data.count(b"\n", start, end), "the JSON breaks off after it")
         try:
             record = parse_json(data[start:end] + closing, partial(damage.note, line))
         except ValueError as error:

@@ -97,7 +97,7 @@ def _decompressed(file: IO[bytes], magic: bytes, damage: Damage) -> Iterator[byt
     except errors as error:
         if not size:
             raise Unreadable(f"cannot be decompressed: {first_line(error)}") from error
-        damage.note(f"byte {size:,}", "the compressed data breaks off, and the rest is lost")
+        damage.note_break(f"byte {size:,}", "the compressed data breaks off, and the rest is lost")
 
 
 def _chunks(file: IO[bytes]) -> Iterator[bytes]:

@@ -137,6 +137,8 @@ class Content:
                     pieces += halves
                 elif is_finished:
                     self._damage.note(line, str(error))
+                elif piece.startswith((b"{", b"[")):
+                    self._damage.unfinished_line = True
                 continue
             if isinstance(value, dict):
                 yield value

@@ -2,21 +2,14 @@
 
 import os
 import re
-from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 
-from turnsight.errors import TranscriptError
-from turnsight.readers import identity_files
-from turnsight.readers.damage import Damage, naming
-from turnsight.readers.detection import open_reader
-from turnsight.readers.formats.claude_code import ClaudeCodeReader
-from turnsight.readers.formats.codex import CodexReader
+from turnsight.readers import identity_files, peek_session
 from turnsight.scoring.results import Score
 
 _DAY = 86_400
 _TRUE_FILE_TIMES_FROM = datetime(2020, 1, 1).timestamp()  # archives and images may zero theirs
-_ONE_CONVERSATION_A_FILE = (ClaudeCodeReader, CodexReader)
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,14 +31,8 @@ class Selection:
             return False
         if not (self.agents or self.projects) or not can_reread(source):
             return True
-        with suppress(TranscriptError), ExitStack() as stack, naming(source):  # scoring it will say why
-            reader, records = open_reader(source, Damage(), stack)
-            if (
-                type(reader) in _ONE_CONVERSATION_A_FILE
-                and (session := next(reader.traces(records)).session).id
-            ):
-                return self._holds_session(session.agent, session.project)
-        return True
+        session = peek_session(source)
+        return not session or self._holds_session(session.agent, session.project)
 
     def _holds_session(self, agent: str, project: str | None) -> bool:
         if self.agents and agent not in self.agents:

@@ -36,6 +36,7 @@ _COMMANDS_WITH_A_REQUEST = ("/plan ", "/goal ")
 
 class ClaudeCodeReader(Reader):
     agent = "claude_code"
+    one_session_per_file = True
 
     def __init__(self, source: str | None, damage: Damage) -> None:
         super().__init__(source, damage)

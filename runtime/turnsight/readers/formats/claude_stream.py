@@ -14,6 +14,8 @@ _PROGRESS = ("rate_limit_event", "stream_event", "tool_progress", "tool_use_summ
 
 
 class ClaudeStreamReader(ClaudeCodeReader):
+    one_session_per_file = False
+
     def __init__(self, source: str | None, damage: Damage) -> None:
         super().__init__(source, damage)
         self._answered = False

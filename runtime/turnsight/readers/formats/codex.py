@@ -49,6 +49,7 @@ _INHERITED = (
 
 class CodexReader(Reader):
     agent = "codex"
+    one_session_per_file = True
 
     def __init__(self, source: str | None, damage: Damage) -> None:
         super().__init__(source, damage)

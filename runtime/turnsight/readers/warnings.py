@@ -1,0 +1,62 @@
+"""Warnings about a file. Programs decide by a warning's code, and only reports use its sentence."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class WarningCode(StrEnum):
+    NO_TURN_READ = "no_turn_read"
+    """Records were skipped and no event is left. The detail is the agent whose format the file has."""
+    HISTORY_ELSEWHERE = "history_elsewhere"
+    """Part of the conversation is kept in a place that was not read. The detail says where."""
+    DAMAGED_RECORDS = "damaged_records"
+    """The detail is the place of the first damaged record, and what is wrong with it."""
+    UNKNOWN_TYPES = "unknown_types"
+    """The detail names the first few unknown types."""
+    BREAKS_OFF = "breaks_off"
+    """A JSON document or a compressed stream stops before its end. `DAMAGED_RECORDS` counts it too."""
+    UNFINISHED_LINE = "unfinished_line"
+    """The last line is only part of a record. This is normal while the agent is still writing."""
+    NO_BOUNDARY = "no_boundary"
+    """Scoring found no request that the agent acted on."""
+    SUBAGENT = "subagent"
+    """Scoring found no boundary, because the prompts come from another agent."""
+
+
+_SENTENCES = {
+    WarningCode.NO_TURN_READ: "no turn could be read, though it looks like {detail}'s format",
+    WarningCode.HISTORY_ELSEWHERE: "{detail}",
+    WarningCode.DAMAGED_RECORDS: "skipped or mended {count:,} damaged {records}{the_first} at {detail}",
+    WarningCode.UNKNOWN_TYPES: "skipped {count:,} {records} of unknown type ({detail})",
+    WarningCode.BREAKS_OFF: "it breaks off, so its end is lost",
+    WarningCode.UNFINISHED_LINE: "its last line is unfinished",
+    WarningCode.NO_BOUNDARY: "no boundary: it holds no person's request that the agent acted on",
+    WarningCode.SUBAGENT: "no boundary: it is a subagent's, whose prompts come from another agent",
+}
+_SKIPPED = (WarningCode.HISTORY_ELSEWHERE, WarningCode.DAMAGED_RECORDS, WarningCode.UNKNOWN_TYPES)
+
+
+@dataclass(frozen=True, slots=True)
+class FileWarning:
+    """One thing to know about a file. msgspec encodes it to JSON and decodes it again."""
+
+    code: WarningCode
+    count: int = 0
+    """How many records it is about, for the codes that count records."""
+    detail: str = ""
+
+    def sentence(self) -> str:
+        """The warning in English, without the file's path."""
+        records, the_first = ("records", ", the first") if self.count > 1 else ("record", "")
+        return _SENTENCES[self.code].format(
+            count=self.count, detail=self.detail, records=records, the_first=the_first
+        )
+
+
+def describe_skipped(warnings: Iterable[FileWarning]) -> str:
+    """One line that says what a reader skipped, without the path. It is empty if nothing was skipped."""
+    sentences = {warning.code: warning.sentence() for warning in warnings}
+    skipped = "; ".join(sentences[code] for code in _SKIPPED if code in sentences)
+    alarm = sentences.get(WarningCode.NO_TURN_READ)
+    return f"{alarm}: {skipped}" if alarm else skipped
