@@ -7,6 +7,7 @@ import pytest
 from readers import conversation as c
 from readers.reading import events_of, json_lines, read, save, write
 from turnsight import TranscriptError, UnknownFormatError
+from turnsight.errors import EmptyFileError
 
 CLAUDE = c.FILES["claude_code"].encode()
 
@@ -96,7 +97,7 @@ def test_a_format_that_has_drifted_says_so(tmp_path):
 @pytest.mark.parametrize(
     ("content", "error", "cause"),
     [
-        ("", UnknownFormatError, "empty"),
+        ("", EmptyFileError, "empty"),
         ("# Notes\n\n# aider chat started at 2026\n", UnknownFormatError, "not a transcript"),
         ('{\n  "name": "package"\n}', UnknownFormatError, "not a transcript"),
         (json_lines([{"display": "hello"}] * 300), UnknownFormatError, "not a transcript"),
