@@ -65,16 +65,50 @@ def test_platt_agrees_with_logistic_regression():
     assert metrics.fit_platt(logits, labels) == pytest.approx(expected, abs=0.01)
 
 
-def test_the_interval_is_that_of_copying_whole_groups(sample, monkeypatch):
-    monkeypatch.setattr(metrics, "RESAMPLES", 50)
+def test_the_interval_is_that_of_copying_whole_groups(sample):
     labels, probabilities = sample
     groups = np.arange(600) % 12
     random, draws = np.random.default_rng(0), []
     for _ in range(50):
         rows = np.concatenate([np.flatnonzero(groups == group) for group in random.integers(12, size=12)])
         draws.append(reference.roc_auc_score(labels[rows], probabilities[rows]))
-    expected = tuple(np.percentile(draws, [2.5, 97.5]))
-    assert metrics.auroc_interval(labels, probabilities, groups) == pytest.approx(expected)
+    found = metrics.bootstrap_auroc(labels, probabilities, groups, resamples=50)
+    assert found == pytest.approx([reference.roc_auc_score(labels, probabilities), *draws])
+    assert metrics.percentile_interval(found) == pytest.approx(np.percentile(draws, [2.5, 97.5]))
+
+
+def test_the_bootstrap_within_strata_counts_only_the_pairs_of_one_stratum(sample):
+    labels, scores = sample
+    strata = np.arange(600) % 7
+    pairs = (labels[:, None] & ~labels) & (strata[:, None] == strata)
+    wins = (np.sign(scores[:, None] - scores) + 1) / 2
+    weights = [np.outer(copies, copies) * pairs for copies in metrics.resample(600, 3, 5)]
+    found = metrics.bootstrap_auroc(labels, scores, within=strata, seed=3, resamples=5)
+    assert found == pytest.approx([np.average(wins, weights=weight) for weight in weights])
+
+
+def test_a_paired_difference_shows_a_gain_that_the_two_intervals_hide(sample):
+    labels, baseline = sample
+    scores, groups = baseline + 0.01 * labels, np.arange(600) % 12
+    gain, (low, high) = metrics.auroc_difference(labels, scores, baseline, groups)
+    assert gain == pytest.approx(metrics.auroc(labels, scores) - metrics.auroc(labels, baseline))
+    assert 0 < low < gain < high
+    assert (
+        metrics.auroc_interval(labels, scores, groups)[0]
+        < metrics.auroc_interval(labels, baseline, groups)[1]
+    )
+    assert metrics.auroc_difference(labels, scores, scores, groups) == (0, (0, 0))
+
+
+@pytest.mark.parametrize("noise", [1, 0], ids=["overlapping", "separable"])
+def test_a_ridge_fit_agrees_with_logistic_regression(noise):
+    random = np.random.default_rng(2)
+    features = random.normal(3, 1, (300, 4))
+    labels = features @ [1, -2, 0, 0.5] + noise * random.logistic(size=300) > -1
+    design = np.column_stack([features - features.mean(0), np.ones(300)])
+    expected = LogisticRegression(C=1, fit_intercept=False, tol=1e-9).fit(design, labels)
+    slopes, intercept = metrics.fit_logistic(features, labels, ridge=1)
+    assert features @ slopes + intercept == pytest.approx(expected.decision_function(design), abs=1e-4)
 
 
 def test_within_projects_gives_no_credit_for_telling_projects_apart():
@@ -90,5 +124,6 @@ def test_what_cannot_be_measured_is_nan():
     assert isnan(metrics.average_precision([0, 0], [0.9, 0.1]))
     assert all(map(isnan, metrics.auroc_interval([1, 0], [0.9, 0.1], ["a", "a"])))
     assert all(map(isnan, metrics.auroc_interval([1, 1], [0.9, 0.1], ["a", "b"])))
+    assert all(map(isnan, metrics.bootstrap_auroc([], [], resamples=2)))
     for measure in (metrics.auroc, metrics.brier, metrics.calibration_error, metrics.coverage_at_precision):
         assert isnan(measure([], []))

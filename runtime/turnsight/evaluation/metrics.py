@@ -1,12 +1,16 @@
-"""Ranking quality, calibration and Platt fitting, on NumPy alone. What cannot be measured is NaN.
+"""Ranking and calibration metrics, the bootstrap, and logistic fits, with NumPy alone.
 
-`labels` are true or false. `outcomes` may also be chances in between, where the truth is not known.
+`labels` are true or false. `outcomes` may also be probabilities, where the truth is not known.
+A metric is NaN when the data cannot measure it.
 """
 
+from collections.abc import Iterator
 from math import ceil, nan
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
+
+Floats = NDArray[np.float64]
 
 BAND_SHARES = (0.05, 0.1, 0.2)
 CALIBRATION_BINS = 10
@@ -27,30 +31,74 @@ def auroc(labels: ArrayLike, scores: ArrayLike) -> float:
 
 
 def auroc_interval(labels: ArrayLike, scores: ArrayLike, groups: ArrayLike) -> tuple[float, float]:
-    """A 95% percentile interval, from resampling whole groups. The same input gives the same interval."""
-    positive = np.asarray(labels, bool)
-    names, group = np.unique(np.asarray(groups), return_inverse=True)
-    if len(names) < 2 or positive.all() or not positive.any():
+    """A 95% interval of the AUROC, from resampling whole groups. The same input gives the same interval."""
+    if len(np.unique(np.asarray(groups))) < 2:
         return nan, nan
-    # Sorted once: a resample then only changes how often each group counts.
-    values = np.asarray(scores)
-    order = np.argsort(values[~positive])
-    negatives, negative_group = values[~positive][order], group[~positive][order]
-    below = np.searchsorted(negatives, values[positive], "left")
-    not_above = np.searchsorted(negatives, values[positive], "right")
-    positive_group = group[positive]
+    return percentile_interval(bootstrap_auroc(labels, scores, groups))
 
-    random = np.random.default_rng(0)
-    passed = np.zeros(len(negatives) + 1)
-    draws = []
-    for _ in range(RESAMPLES):
-        copies = np.bincount(random.integers(len(names), size=len(names)), minlength=len(names))
+
+def auroc_difference(
+    labels: ArrayLike, scores: ArrayLike, baseline: ArrayLike, groups: ArrayLike
+) -> tuple[float, tuple[float, float]]:
+    """The AUROC of `scores` minus that of `baseline`, with a paired 95% interval over whole groups."""
+    draws = bootstrap_auroc(labels, scores, groups) - bootstrap_auroc(labels, baseline, groups)
+    one_group = len(np.unique(np.asarray(groups))) < 2
+    return float(draws[0]), (nan, nan) if one_group else percentile_interval(draws)
+
+
+def bootstrap_auroc(
+    labels: ArrayLike,
+    scores: ArrayLike,
+    groups: ArrayLike | None = None,
+    *,
+    within: ArrayLike | None = None,
+    seed: int = 0,
+    resamples: int = RESAMPLES,
+) -> Floats:
+    """The AUROC of the data itself, followed by the AUROC of each resample.
+
+    It resamples whole `groups`, or single rows if there are none. The same groups and seed give the same
+    resamples, so the difference of two results is paired. With `within`, a positive is compared only
+    with the negatives that have the same value there, such as the same project.
+    """
+    positive = np.asarray(labels, bool)
+    group = np.arange(len(positive)) if groups is None else numbered(groups)
+    # Each stratum gets its own range of ranks. After one sort, a resample only changes the rows' weights.
+    first_rank = len(positive) * (np.zeros(len(positive), int) if within is None else numbered(within))
+    rank = first_rank + numbered(scores)
+    negatives = np.flatnonzero(~positive)[np.argsort(rank[~positive])]
+    start, below, not_above, end = np.searchsorted(
+        rank[negatives], np.array([first_rank, rank, rank + 1, first_rank + len(positive)])[:, positive]
+    )
+    positive_group, negative_group = group[positive], group[negatives]
+    passed, draws = np.zeros(len(negatives) + 1), []
+    for copies in resample(int(group.max(initial=-1)) + 1, seed, resamples):
         np.cumsum(copies[negative_group], out=passed[1:])
-        weight = copies[positive_group]
-        if pairs := weight.sum() * passed[-1]:
-            draws.append((weight * (passed[below] + passed[not_above])).sum() / 2 / pairs)
-    low, high = np.percentile(draws, [2.5, 97.5])
+        weights, before = copies[positive_group], passed[start]
+        pairs = (weights * (passed[end] - before)).sum()
+        wins = (weights * ((passed[below] + passed[not_above]) / 2 - before)).sum()
+        draws.append(wins / pairs if pairs else nan)
+    return np.array(draws, np.float64)
+
+
+def resample(groups: int, seed: int = 0, resamples: int = RESAMPLES) -> Iterator[NDArray[np.intp]]:
+    """How many times each group counts: once in the data itself, and then as each resample draws it."""
+    yield np.ones(groups, np.intp)
+    random = np.random.default_rng(seed)
+    for _ in range(resamples):
+        yield np.bincount(random.integers(groups, size=groups), minlength=groups)
+
+
+def percentile_interval(draws: Floats) -> tuple[float, float]:
+    """The middle 95% of a bootstrap's resamples. It leaves out the first draw, which is the data itself."""
+    defined = draws[1:][~np.isnan(draws[1:])]
+    low, high = np.percentile(defined, [2.5, 97.5]) if len(defined) else (nan, nan)
     return float(low), float(high)
+
+
+def numbered(values: ArrayLike) -> NDArray[np.intp]:
+    """Each value's place among the distinct values, in sorted order and from 0."""
+    return np.unique(np.asarray(values), return_inverse=True)[1]
 
 
 def auroc_within(labels: ArrayLike, scores: ArrayLike, projects: ArrayLike) -> float:
@@ -119,28 +167,39 @@ def calibration_error(outcomes: ArrayLike, probabilities: ArrayLike) -> float:
 
 
 def fit_platt(logits: ArrayLike, outcomes: ArrayLike) -> tuple[float, float]:
-    """The (a, b) that make sigmoid(a * logit + b) likeliest, by Newton's method."""
+    """The (a, b) for which sigmoid(a * logit + b) fits the outcomes best."""
     positive = np.asarray(outcomes, np.float64)
     positives, negatives = positive.sum(), (1 - positive).sum()
     # Platt's softened targets keep the fit finite when the classes separate.
-    target = positive * (positives + 1) / (positives + 2) + (1 - positive) / (negatives + 2)
-    design = np.column_stack([np.asarray(logits, np.float64), np.ones(len(positive))])
+    targets = positive * (positives + 1) / (positives + 2) + (1 - positive) / (negatives + 2)
+    slopes, intercept = fit_logistic(np.asarray(logits)[:, None], targets)
+    return float(slopes[0]), intercept
 
-    def loss(weights: np.ndarray) -> float:
+
+def fit_logistic(features: ArrayLike, outcomes: ArrayLike, ridge: float = 1e-9) -> tuple[Floats, float]:
+    """Logistic regression by Newton's method: a slope for each column of `features`, and the intercept.
+
+    The penalty is `ridge` / 2 times the squared weights of the centred features, the intercept included.
+    """
+    rows, targets = np.asarray(features, np.float64), np.asarray(outcomes, np.float64)
+    centre = rows.sum(0) / max(len(rows), 1)
+    design = np.column_stack([rows - centre, np.ones(len(rows))])
+
+    def loss(weights: Floats) -> float:
         z = design @ weights
-        return float((np.logaddexp(0, z) - target * z).sum())
+        return float((np.logaddexp(0, z) - targets * z).sum() + ridge * weights @ weights / 2)
 
-    weights = np.array([0.0, np.log((positives + 1) / (negatives + 1))])
+    weights = np.zeros(design.shape[1])
     for _ in range(100):
         p = 0.5 + 0.5 * np.tanh(design @ weights / 2)
-        curvature = design.T @ (design * (p * (1 - p))[:, None]) + 1e-9 * np.eye(2)
-        step = np.linalg.solve(curvature, design.T @ (p - target))
+        curvature = design.T @ (design * (p * (1 - p))[:, None]) + ridge * np.eye(len(weights))
+        step = np.linalg.solve(curvature, design.T @ (p - targets) + ridge * weights)
         while loss(weights - step) > loss(weights) and np.abs(step).max() > 1e-10:
             step /= 2
         weights -= step
         if np.abs(step).max() < 1e-9:
             break
-    return float(weights[0]), float(weights[1])
+    return weights[:-1], float(weights[-1] - weights[:-1] @ centre)
 
 
 def _flags_by_threshold(labels: ArrayLike, scores: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
