@@ -7,7 +7,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from check.runs import bundle_that_flags_all, write_run
-from turnsight.check.reports import CheckFormat, markdown
+from turnsight.checking.reports import CheckFormat, markdown
 
 KEY = "ghp_" + "a1B2" * 9
 MARKUP = "<b>&amp; `x` \\| [a](b) @you 5%0A, a::b ##[error]\x1b[2J\uffff"

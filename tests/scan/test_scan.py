@@ -137,7 +137,7 @@ def test_the_answers_are_those_of_the_rows(scan, chat, model, tmp_path):
 
 
 def test_only_the_latest_unanswered_turns_are_ranked(scan, chat, model, tmp_path, monkeypatch):
-    monkeypatch.setattr("turnsight.scan.answers.LATEST", 3)
+    monkeypatch.setattr("turnsight.scanning.answers.LATEST", 3)
     monkeypatch.setattr(type(model), "base_rate", 0.0)
     for day in range(1, 6):
         chat(tmp_path / f"{day}.jsonl", f"fix bug {day}" * day, day=f"2026-03-{day:02}")

@@ -8,14 +8,14 @@ from typing import Annotated
 
 import typer
 
-from turnsight.check.entire import score_range
-from turnsight.check.policy import Policy
-from turnsight.check.reports import CheckFormat, render
-from turnsight.check.reports.wording import inert
-from turnsight.check.settings import SettingsError
-from turnsight.check.settings_file import find_settings, read_settings
-from turnsight.check.transcripts import FinalScorer
-from turnsight.check.verdict import Outcome, Verdict
+from turnsight.checking.entire import score_range
+from turnsight.checking.policy import Policy
+from turnsight.checking.reports import CheckFormat, render
+from turnsight.checking.reports.wording import inert
+from turnsight.checking.settings import SettingsError
+from turnsight.checking.settings_file import find_settings, read_settings
+from turnsight.checking.transcripts import FinalScorer
+from turnsight.checking.verdict import Outcome, Verdict
 from turnsight.cli.common import Exit, ModelOption, PrecisionOption, ThreadsOption, tell
 from turnsight.errors import first_line
 from turnsight.readers.files import find_files

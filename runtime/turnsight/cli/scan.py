@@ -25,14 +25,14 @@ from turnsight.errors import InputError
 from turnsight.output import json_line
 from turnsight.readers.discovery import discover, homes
 from turnsight.readers.files import Found, find_files
-from turnsight.scan.answers import Answers
-from turnsight.scan.gathering import Fate, History
-from turnsight.scan.jsonl import scan_records
-from turnsight.scan.page import check_destination, turns_to_quote, write_page
-from turnsight.scan.selection import Selection, parse_moment, parse_project
-from turnsight.scan.table import folded, scan_lines
-from turnsight.scan.wording import counts
-from turnsight.scan.words import Words
+from turnsight.scanning.answers import Answers
+from turnsight.scanning.gathering import Fate, History
+from turnsight.scanning.jsonl import scan_records
+from turnsight.scanning.page import check_destination, turns_to_quote, write_page
+from turnsight.scanning.selection import Selection, parse_moment, parse_project
+from turnsight.scanning.table import folded, scan_lines
+from turnsight.scanning.wording import counts
+from turnsight.scanning.words import Words
 from turnsight.scoring.model import load
 
 _INTERRUPTED = 130  # as a shell reports Ctrl-C

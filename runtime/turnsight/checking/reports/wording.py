@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from turnsight.check.policy import FORECAST_RULE, Finding, Policy, Status
-from turnsight.check.verdict import Level, Outcome, Verdict
+from turnsight.checking.policy import FORECAST_RULE, Finding, Policy, Status
+from turnsight.checking.verdict import Level, Outcome, Verdict
 from turnsight.output import printable
 from turnsight.scoring.table import excerpt
 

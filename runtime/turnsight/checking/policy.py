@@ -6,7 +6,7 @@ from math import isclose
 from typing import Self
 
 from turnsight.bundle.manifest import Band
-from turnsight.check.settings import Settings, SettingsError
+from turnsight.checking.settings import Settings, SettingsError
 from turnsight.errors import BundleError
 from turnsight.scoring.model import Model
 from turnsight.scoring.results import Score

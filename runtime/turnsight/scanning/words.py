@@ -6,7 +6,7 @@ from contextlib import suppress
 from turnsight.errors import TranscriptError
 from turnsight.masking import mask
 from turnsight.readers import read_traces
-from turnsight.scan.selection import can_reread
+from turnsight.scanning.selection import can_reread
 from turnsight.scoring.results import Score, Text
 from turnsight.trace.boundaries import boundaries
 from turnsight.trace.identity import turn_id

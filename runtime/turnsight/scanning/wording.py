@@ -11,8 +11,8 @@ from turnsight.evaluation.rates import Comparison, Rate, Verdict
 from turnsight.evaluation.report import FEW_CORRECTIONS, is_mostly_noise
 from turnsight.masking import mask
 from turnsight.output import printable
-from turnsight.scan.answers import LATEST, Answers
-from turnsight.scan.gathering import Fate, History
+from turnsight.scanning.answers import LATEST, Answers
+from turnsight.scanning.gathering import Fate, History
 
 UNKNOWN = "(unknown)"
 KINDS = {

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from turnsight.check.policy import Finding, Policy, Status
-from turnsight.check.reports import wording
-from turnsight.check.verdict import Level, Note, Verdict
+from turnsight.checking.policy import Finding, Policy, Status
+from turnsight.checking.reports import wording
+from turnsight.checking.verdict import Level, Note, Verdict
 
 _NOT_IN_XML = str.maketrans({"\ufffe": r"\ufffe", "\uffff": r"\uffff"})
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from turnsight import __version__
-from turnsight.check.policy import Finding, Policy, Status
-from turnsight.check.reports.wording import inert
-from turnsight.check.verdict import Verdict
+from turnsight.checking.policy import Finding, Policy, Status
+from turnsight.checking.reports.wording import inert
+from turnsight.checking.verdict import Verdict
 from turnsight.masking import mask
 from turnsight.output import json_line
 

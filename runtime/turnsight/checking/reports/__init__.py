@@ -2,8 +2,8 @@
 
 from enum import StrEnum
 
-from turnsight.check.reports import github, junit, markdown, records, table
-from turnsight.check.verdict import Verdict
+from turnsight.checking.reports import github, junit, markdown, records, table
+from turnsight.checking.verdict import Verdict
 
 
 class CheckFormat(StrEnum):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import NamedTuple, Self
 
-from turnsight.check.policy import Finding, Policy, Status
+from turnsight.checking.policy import Finding, Policy, Status
 from turnsight.masking import mask
 from turnsight.scoring.results import FileResult, Score, Text
 

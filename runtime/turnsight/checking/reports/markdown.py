@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from turnsight.check.policy import Finding, Policy, Status
-from turnsight.check.reports import wording
-from turnsight.check.verdict import Verdict
+from turnsight.checking.policy import Finding, Policy, Status
+from turnsight.checking.reports import wording
+from turnsight.checking.verdict import Verdict
 
 MAX_ROWS = 100  # GitHub drops the whole of a summary that is over 1 MiB
 

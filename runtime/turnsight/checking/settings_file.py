@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from turnsight.check.settings import Settings, SettingsError
+from turnsight.checking.settings import Settings, SettingsError
 from turnsight.errors import first_line
 
 OWN_FILE = "turnsight.toml"

@@ -7,10 +7,10 @@ from textwrap import fill, indent
 from turnsight.evaluation.rates import Rate
 from turnsight.evaluation.report import aligned
 from turnsight.output import printable
-from turnsight.scan import wording
-from turnsight.scan.answers import Answers, Corrections
-from turnsight.scan.gathering import DatedTurn
-from turnsight.scan.words import Words
+from turnsight.scanning import wording
+from turnsight.scanning.answers import Answers, Corrections
+from turnsight.scanning.gathering import DatedTurn
+from turnsight.scanning.words import Words
 from turnsight.scoring.table import excerpt
 
 _ROWS = 6

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from textwrap import wrap
 
-from turnsight.check.reports import wording
-from turnsight.check.verdict import Verdict
+from turnsight.checking.reports import wording
+from turnsight.checking.verdict import Verdict
 
 _ROW = "{:<19}  {:>8}  {:>9}  {:<16}  {}"
 

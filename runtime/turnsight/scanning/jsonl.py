@@ -5,9 +5,9 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from turnsight.evaluation.figures import plain
-from turnsight.scan.answers import Answers, Corrections
-from turnsight.scan.gathering import Fate
-from turnsight.scan.words import Words
+from turnsight.scanning.answers import Answers, Corrections
+from turnsight.scanning.gathering import Fate
+from turnsight.scanning.words import Words
 
 VERSION = 1
 """Raise this when a field changes its meaning or goes."""

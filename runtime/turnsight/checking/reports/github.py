@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 
-from turnsight.check.policy import Status
-from turnsight.check.reports import wording
-from turnsight.check.verdict import Level, Verdict
+from turnsight.checking.policy import Status
+from turnsight.checking.reports import wording
+from turnsight.checking.verdict import Level, Verdict
 
 _COMMANDS = {Status.BREACH: "error", Status.SECOND_LOOK: "warning"}
 _IN_MESSAGE = str.maketrans({"%": "%25", "\n": "%0A"})

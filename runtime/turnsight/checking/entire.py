@@ -8,8 +8,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-from turnsight.check.git import git
-from turnsight.check.transcripts import FinalScorer
+from turnsight.checking.git import git
+from turnsight.checking.transcripts import FinalScorer
 from turnsight.errors import InputError
 from turnsight.scoring.results import FileResult
 

@@ -5,10 +5,10 @@ from typing import Any
 
 from turnsight.batch.repeats import reading
 from turnsight.output import printable
-from turnsight.scan import wording
-from turnsight.scan.answers import Answers
-from turnsight.scan.gathering import DatedTurn
-from turnsight.scan.words import Words
+from turnsight.scanning import wording
+from turnsight.scanning.answers import Answers
+from turnsight.scanning.gathering import DatedTurn
+from turnsight.scanning.words import Words
 
 
 def page_data(answers: Answers, words: Words, projects: Mapping[str | None, str]) -> dict[str, Any]:

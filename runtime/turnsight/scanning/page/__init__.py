@@ -9,12 +9,12 @@ from pathlib import Path
 
 from turnsight.errors import InputError, first_line
 from turnsight.output import printable
-from turnsight.scan import wording
-from turnsight.scan.answers import Answers
-from turnsight.scan.gathering import DatedTurn
-from turnsight.scan.page import charts
-from turnsight.scan.page.data import page_data
-from turnsight.scan.words import Words
+from turnsight.scanning import wording
+from turnsight.scanning.answers import Answers
+from turnsight.scanning.gathering import DatedTurn
+from turnsight.scanning.page import charts
+from turnsight.scanning.page.data import page_data
+from turnsight.scanning.words import Words
 
 # Words mean reading files again, so by default a page has them only for the turns most likely to be opened.
 _QUOTED_CORRECTIONS = 50

@@ -12,8 +12,8 @@ from turnsight.evaluation.cases import READS_AS_CORRECTION, Case, read_cases
 from turnsight.evaluation.figures import Figures, forecast_figures
 from turnsight.evaluation.metrics import CALIBRATION_BINS
 from turnsight.evaluation.rates import Comparison, Rate
-from turnsight.scan.gathering import DatedTurn, History
-from turnsight.scan.selection import Selection
+from turnsight.scanning.gathering import DatedTurn, History
+from turnsight.scanning.selection import Selection
 from turnsight.scoring.model import Model
 from turnsight.scoring.results import Score
 
