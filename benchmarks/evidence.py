@@ -13,8 +13,7 @@ from turnsight.evaluation.metrics import RESAMPLES
 from turnsight.readers import read_traces
 from turnsight.trace import Event, UserTurn
 from turnsight.trace.boundaries import boundaries
-from turnsight.trace.evidence.facts import DESCRIPTIONS
-from turnsight.trace.evidence.turn import TurnEvidence
+from turnsight.trace.evidence import DESCRIPTIONS, TurnEvidence
 
 MIN_GROUPS = 5
 

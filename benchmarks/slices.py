@@ -10,8 +10,7 @@ from typing import NamedTuple
 
 from turnsight.errors import TranscriptError
 from turnsight.evaluation.labels import Label
-from turnsight.readers import read_traces
-from turnsight.readers.files import find_files
+from turnsight.readers import find_files, read_traces
 from turnsight.trace.boundaries import boundaries
 from turnsight.trace.events import Event
 

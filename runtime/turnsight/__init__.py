@@ -28,12 +28,12 @@ if TYPE_CHECKING:
     from turnsight.scoring.model import Model, load
     from turnsight.scoring.results import FileResult, Reply, Score
     from turnsight.trace import Event, Trace
-    from turnsight.trace.evidence.facts import Fact
+    from turnsight.trace.evidence import Fact
 else:
     # Each name is imported on first use, so that a command starts with only what it needs.
     _NAMES = {
         "adapter": ("Adapter", "AdapterScore", "load_adapter"),
-        "trace.evidence.facts": ("Fact",),
+        "trace.evidence": ("Fact",),
         "bundle.manifest": ("Band",),
         "readers": ("read_traces",),
         "scoring.conversation": ("Conversation",),

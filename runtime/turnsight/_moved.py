@@ -7,7 +7,7 @@ from types import ModuleType
 
 MOVED = {
     "turnsight.evidence": ("turnsight.trace.evidence",),
-    "turnsight.evidence.facts": ("turnsight.trace.evidence.facts",),
+    "turnsight.evidence.facts": ("turnsight.trace.evidence",),
     "turnsight.scoring.bundle": ("turnsight.bundle.folder", "turnsight.bundle.store"),
 }
 """Each old module, and the modules that now hold its names."""

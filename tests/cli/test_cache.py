@@ -11,7 +11,7 @@ import turnsight
 from bundles import edit_manifest
 from made_up import conversation, write_trace
 from turnsight.batch import batch, cache
-from turnsight.readers.files import find_files
+from turnsight.readers import find_files
 
 
 def settled(path):

@@ -15,7 +15,7 @@ from turnsight.evaluation.cases import Truth, labelled_cases, read_cases
 from turnsight.evaluation.figures import Evaluation
 from turnsight.evaluation.labels import Label, read_labels
 from turnsight.evaluation.report import evaluation_lines
-from turnsight.readers.files import Found
+from turnsight.readers import Found
 
 
 @pytest.fixture

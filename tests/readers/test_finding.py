@@ -6,9 +6,7 @@ from pathlib import Path
 import pytest
 
 from turnsight import InputError
-from turnsight.readers import identity_files
-from turnsight.readers.discovery import discover
-from turnsight.readers.files import find_files
+from turnsight.readers import discover, find_files, identity_files
 
 # The variable that moves each home, the folder that it replaces, and a transcript below that.
 HOMES = {

@@ -15,8 +15,7 @@ from readers.reading import events_of, json_lines, save, write
 from turnsight import InputError
 from turnsight.batch.batch import score_files
 from turnsight.batch.tally import Tally
-from turnsight.readers import read_traces
-from turnsight.readers.files import find_files
+from turnsight.readers import find_files, read_traces
 from turnsight.scoring.table import table_lines
 from turnsight.trace import event_to_json, trace_to_json
 

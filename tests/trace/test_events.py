@@ -13,8 +13,8 @@ from turnsight.trace import (
     tool_result,
 )
 from turnsight.trace.boundaries import boundaries
-from turnsight.trace.diffs import patch_hunks, unified_hunks
 from turnsight.trace.text import clip
+from turnsight.trace.tools import patch_hunks, unified_hunks
 
 
 def test_clip_keeps_a_third_and_the_end_and_is_stable():

@@ -12,7 +12,7 @@ from turnsight.bundle.folder import ENCODER, ENCODER_INT8, Bundle
 from turnsight.errors import InputError
 from turnsight.evaluation.labels import Label, match_labels, read_labels
 from turnsight.files import sha256
-from turnsight.readers.files import find_files
+from turnsight.readers import find_files
 from turnsight.scoring.model import Model
 from turnsight_export.int8.fidelity import MIN_BOUNDARIES, Fidelity
 from turnsight_export.int8.rewrite import quantize_graph

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Generator, Iterable
 from contextlib import ExitStack, closing
 
 from turnsight.batch.cache import Cache, file_key
-from turnsight.readers.files import Found
+from turnsight.readers import Found
 from turnsight.scoring.model import Model
 from turnsight.scoring.results import FileResult
 

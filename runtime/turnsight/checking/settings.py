@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from turnsight.errors import InputError
-from turnsight.trace.evidence.facts import DESCRIPTIONS
+from turnsight.trace.evidence import DESCRIPTIONS
 
 
 class SettingsError(InputError):

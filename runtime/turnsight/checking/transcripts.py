@@ -7,8 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from turnsight.errors import TranscriptError, UnknownFormatError
-from turnsight.readers import read_traces
-from turnsight.readers.files import find_files
+from turnsight.readers import find_files, read_traces
 from turnsight.readers.parsing import parse_json
 from turnsight.scoring.model import Model
 from turnsight.scoring.results import FileResult, Score

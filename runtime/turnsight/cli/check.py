@@ -18,9 +18,9 @@ from turnsight.checking.transcripts import FinalScorer
 from turnsight.checking.verdict import Outcome, Verdict
 from turnsight.cli.common import Exit, ModelOption, PrecisionOption, ThreadsOption, tell
 from turnsight.errors import first_line
-from turnsight.readers.files import find_files
+from turnsight.readers import find_files
 from turnsight.scoring.model import load
-from turnsight.trace.evidence.facts import DESCRIPTIONS
+from turnsight.trace.evidence import DESCRIPTIONS
 from turnsight.trace.text import well_formed
 
 _EXITS = {Outcome.BREACH: Exit.BREACH, Outcome.INCOMPLETE: Exit.BAD_INPUT, Outcome.NO_BREACH: Exit.DONE}

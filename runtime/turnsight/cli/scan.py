@@ -23,8 +23,7 @@ from turnsight.cli.common import (
 from turnsight.cli.progress import progress_bar
 from turnsight.errors import InputError
 from turnsight.output import json_line
-from turnsight.readers.discovery import discover, homes
-from turnsight.readers.files import Found, find_files
+from turnsight.readers import Found, discover, find_files, homes
 from turnsight.scanning.answers import Answers
 from turnsight.scanning.gathering import Fate, History
 from turnsight.scanning.jsonl import scan_records

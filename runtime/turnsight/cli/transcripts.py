@@ -17,8 +17,7 @@ from turnsight.cli.common import (
     tell,
 )
 from turnsight.output import json_line
-from turnsight.readers import read_traces
-from turnsight.readers.files import find_files
+from turnsight.readers import find_files, read_traces
 from turnsight.scoring.model import load
 from turnsight.scoring.table import HEADER, table_lines
 from turnsight.trace import trace_to_json

@@ -11,8 +11,7 @@ from turnsight.batch.tally import Tally
 from turnsight.errors import BundleError, InputError
 from turnsight.evaluation.cases import Case, labelled_cases, read_cases
 from turnsight.evaluation.labels import Label, read_labels
-from turnsight.readers.discovery import discover
-from turnsight.readers.files import Found, find_files
+from turnsight.readers import Found, discover, find_files
 from turnsight.scoring.model import Model
 from turnsight.scoring.results import Score
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from turnsight.readers.discovery import homes
+from turnsight.readers import homes
 
 
 @dataclass(frozen=True, slots=True)

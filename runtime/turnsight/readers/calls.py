@@ -7,8 +7,8 @@ from turnsight.readers.fields import Record, string, string_or_none
 from turnsight.readers.parsing import arguments
 from turnsight.readers.pending import Pending
 from turnsight.trace import Assistant, Diff, Event, Harness, Thinking, ToolCall, diff, tool_call, tool_result
-from turnsight.trace.diffs import patch_hunks, replacement_hunk
 from turnsight.trace.text import MAX_ARGUMENT, clip
+from turnsight.trace.tools import patch_hunks, replacement_hunk
 
 # In lower case and without underscores, since `read_file`, `ReadFile` and `readFile` are all in use.
 _TOOLS_BY_OP = {

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from turnsight.batch.batch import Progress, score_files
 from turnsight.batch.repeats import Turn, timestamp, without_repeats
-from turnsight.readers.files import Found
+from turnsight.readers import Found
 from turnsight.scanning.selection import Selection, modified_at
 from turnsight.scoring.model import Model
 from turnsight.scoring.results import FileResult, Score

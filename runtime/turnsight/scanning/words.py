@@ -8,8 +8,7 @@ from turnsight.masking import mask
 from turnsight.readers import read_traces
 from turnsight.scanning.selection import can_reread
 from turnsight.scoring.results import Score, Text
-from turnsight.trace.boundaries import boundaries
-from turnsight.trace.identity import turn_id
+from turnsight.trace.boundaries import boundaries, turn_id
 
 
 class Words:

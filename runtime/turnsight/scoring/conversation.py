@@ -7,7 +7,7 @@ from turnsight.scoring.forecaster import Forecaster, Pending
 from turnsight.scoring.results import Score
 from turnsight.trace import Event, Session, Trace, UserTurn
 from turnsight.trace.boundaries import Turns
-from turnsight.trace.given import as_event, is_framing
+from turnsight.trace.canonical import as_event, is_framing
 
 
 class Conversation:

@@ -15,8 +15,7 @@ from turnsight.scoring.replies import ReplyReader
 from turnsight.scoring.results import Reply, Score, Text
 from turnsight.scoring.tokenizer import Tokenize, Tokenizer, Wordwise
 from turnsight.trace import Event, Trace, UserTurn
-from turnsight.trace.boundaries import Boundary, boundaries
-from turnsight.trace.identity import turn_id
+from turnsight.trace.boundaries import Boundary, boundaries, turn_id
 
 _BOUNDARIES_AT_ONCE = 64  # all that is held of a transcript, however long it is
 _BY_THE_AGENT = frozenset({"assistant", "tool_call"})

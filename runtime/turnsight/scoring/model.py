@@ -18,7 +18,7 @@ from turnsight.scoring.conversation import Conversation
 from turnsight.scoring.forecaster import Forecaster
 from turnsight.scoring.results import FileResult, Score
 from turnsight.trace import Event, Session, Trace
-from turnsight.trace.given import as_event, is_framing
+from turnsight.trace.canonical import as_event, is_framing
 
 StrPath = str | os.PathLike[str]
 Transcript = StrPath | Trace | Iterable[Event | Mapping[str, Any]]

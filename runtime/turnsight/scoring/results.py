@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
-from turnsight.trace.evidence.facts import Fact
+from turnsight.trace.evidence import Fact
 
 ROW_VERSION = 3
 """Raise this whenever the same events would give another row: cached results are keyed on it."""

@@ -11,8 +11,7 @@ from typing import Any
 import turnsight
 from turnsight.adapter import Adapter
 from turnsight.errors import InputError, TranscriptError, first_line
-from turnsight.readers import read_traces
-from turnsight.readers.opening import STANDARD_INPUT
+from turnsight.readers import STANDARD_INPUT, read_traces
 from turnsight.scoring.conversation import Conversation
 from turnsight.scoring.model import Model
 from turnsight.server import limits
@@ -20,8 +19,8 @@ from turnsight.server.connection import Connection
 from turnsight.server.errors import Code, RpcError
 from turnsight.server.hello import describe_adapter, describe_model
 from turnsight.trace import Event
-from turnsight.trace.evidence.facts import DESCRIPTIONS
-from turnsight.trace.given import as_event, is_framing
+from turnsight.trace.canonical import as_event, is_framing
+from turnsight.trace.evidence import DESCRIPTIONS
 
 PROTOCOL = 1
 """Raise this only for a change that would break a client. Adding a method or a field is none."""

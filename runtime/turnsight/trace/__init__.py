@@ -1,7 +1,6 @@
 """A conversation as canonical events, whichever agent wrote it."""
 
 from turnsight.trace.canonical import event_from_json, event_to_json, trace_to_json
-from turnsight.trace.diffs import diff
 from turnsight.trace.events import (
     Assistant,
     Diff,
@@ -15,7 +14,7 @@ from turnsight.trace.events import (
     Trace,
     UserTurn,
 )
-from turnsight.trace.tools import tool_call, tool_result
+from turnsight.trace.tools import diff, tool_call, tool_result
 
 __all__ = [
     "Assistant",

@@ -1,12 +1,15 @@
-"""Where the agent hands the turn back, and what a model may see there."""
+"""Finds the boundaries: the points where the agent has acted and waits for the person."""
 
+import hashlib
+import json
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
-from turnsight.trace.events import Assistant, Event, Harness, SessionEnd, UserTurn
-from turnsight.trace.evidence.facts import Fact
-from turnsight.trace.evidence.turn import TurnEvidence
+from turnsight.trace.events import Assistant, Event, Harness, Session, SessionEnd, UserTurn
+from turnsight.trace.evidence import Fact, TurnEvidence
+
+_TURN_ID_DIGITS = 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +58,7 @@ class Turns:
             self._agent_acted = self._interrupted = False
             self._request_index, self._evidence = self._count, TurnEvidence()
         elif self._task is None or isinstance(event, SessionEnd):
-            # A trace starts at its first user turn, and that the person then left is hindsight.
+            # A trace starts at its first user turn. A forecast must not know that the session ended.
             return None
         elif isinstance(event, Harness):
             self._interrupted |= event.event == "interrupt"
@@ -89,7 +92,7 @@ class Turns:
 def boundaries(
     events: Iterable[Event], window: int, on_leaving: Callable[[Event], None] | None = None
 ) -> Iterator[tuple[Boundary, UserTurn | None]]:
-    """Each boundary, with the reply that followed it. `on_leaving` is told of events that fall behind."""
+    """Each boundary, with the reply that followed it. `on_leaving` gets events that leave the window."""
     turns = Turns(window)
     for event in events:
         if isinstance(event, UserTurn) and (boundary := turns.boundary()):
@@ -99,3 +102,13 @@ def boundaries(
             on_leaving(leaving)
     if boundary := turns.boundary():
         yield boundary, None
+
+
+def turn_id(at: Boundary, session: Session) -> str:
+    """An id that stays the same when a resumed, forked, moved or copied transcript repeats the turn."""
+    request = at.request
+    if key_or_time := request.key or request.time:
+        parts: list[object] = [key_or_time, request.text]
+    else:  # the text alone is not enough, because people often repeat a prompt such as "continue"
+        parts = [session.id, at.task.text, at.turn, request.text, at.answer and at.answer.text]
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:_TURN_ID_DIGITS]

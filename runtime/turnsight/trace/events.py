@@ -15,7 +15,7 @@ HARNESS_EVENTS = ("interrupt", "denial", "pivot", "gate_verdict", "permission_pr
 
 @dataclass(slots=True, kw_only=True)
 class Event:
-    """One thing that happened. `line` and `time` say where in the transcript; no model sees them."""
+    """One thing that happened. `line` and `time` locate it in the transcript. No model sees them."""
 
     kind: ClassVar[str]
     line: int | None = None
@@ -36,9 +36,9 @@ class UserTurn(Message):
 
     kind = "user_turn"
     key: str | None = field(default=None, kw_only=True)
-    """The same in every file that repeats this turn, where the format has such an id."""
+    """An id that is the same in every file that repeats this turn. Some formats have none."""
     missing: bool = field(default=False, kw_only=True)
-    """True for the empty turn that stands in for a prompt that the transcript does not hold."""
+    """True if the transcript lacks the prompt, and this empty turn replaces it."""
 
 
 @dataclass(slots=True)
@@ -57,7 +57,7 @@ class Thinking(Message):
 
 @dataclass(slots=True)
 class ToolCall(Event):
-    """Make one with `tool_call`, which works out the op and the path."""
+    """The agent called a tool. Make one with `tool_call`, which works out the op and the path."""
 
     kind = "tool_call"
     tool: str
@@ -79,7 +79,7 @@ class TestCounts(NamedTuple):
 
 @dataclass(slots=True)
 class ToolResult(Event):
-    """Make one with `tool_result`, which parses the output before it is clipped."""
+    """What a tool returned. Make one with `tool_result`, which parses the output before it is clipped."""
 
     kind = "tool_result"
     text: str
@@ -120,7 +120,7 @@ class SessionEnd(Event):
 
 @dataclass(slots=True)
 class Session:
-    """What a transcript says about itself. A reader fills it in as the events go by."""
+    """What a transcript says about itself. A reader fills it in while it reads the events."""
 
     agent: str = "other"
     id: str | None = None
@@ -133,7 +133,7 @@ class Session:
 
 @dataclass(slots=True)
 class Trace:
-    """One conversation. From a reader, `events` is a stream that can be walked once."""
+    """One conversation. From a reader, `events` is a stream that can be iterated only once."""
 
     events: Iterable[Event]
     session: Session = field(default_factory=Session)

@@ -1,4 +1,4 @@
-"""The limits on an event's text."""
+"""Clips the text of events, and makes it valid Unicode."""
 
 import re
 from typing import Any
@@ -12,7 +12,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def clip(text: str, limit: int) -> str:
-    """`text` without its middle if it is over `limit`. Clipping twice changes nothing more."""
+    """Remove the middle of a text that is longer than `limit`. A second clip changes nothing."""
     if len(text) <= limit:
         return text
     head = limit // 3
@@ -20,12 +20,12 @@ def clip(text: str, limit: int) -> str:
 
 
 def well_formed(text: str) -> str:
-    """`text` with lone surrogates replaced: JSON can hold them, and UTF-8 cannot."""
+    """Replace lone surrogates, which JSON can hold but UTF-8 cannot."""
     return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
 
 
 def well_formed_json(value: Any) -> Any:
-    """`well_formed`, for every string in a JSON value."""
+    """Apply `well_formed` to every string in a JSON value."""
     if isinstance(value, str):
         return well_formed(value)
     if isinstance(value, list):

@@ -1,12 +1,12 @@
-"""How a tool call or its result becomes an event."""
+"""Builds the events for a tool call, for its result and for an edit."""
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from turnsight.trace.events import TestCounts, ToolCall, ToolResult
-from turnsight.trace.text import MAX_ARGUMENT, MAX_TEXT, clip
+from turnsight.trace.events import Diff, TestCounts, ToolCall, ToolResult
+from turnsight.trace.text import MAX_ARGUMENT, MAX_HUNK, MAX_TEXT, clip
 
 _TOOLS_BY_OP = {
     "read": "read Read cat open view read_file NotebookRead",
@@ -25,10 +25,12 @@ _EXTERNAL = re.compile(
     r"|aws|gcloud|az|vercel|netlify|fly deploy|heroku|wrangler|gh (?:pr|release|repo|api))\b"
 )
 
-# These open with a literal, which the regex engine finds quickly; what stands before it is read afterwards.
+# These patterns start with a literal character, because the regex engine finds one quickly.
 _TEST_OUTCOME = re.compile(r" (?<=[0-9] )(passed|failed|error)(?:(?<=error)s)?\b")
 _EXCEPTION = re.compile(r"\n(\w+(?:Error|Exception))\b")
 _MAX_COUNT_DIGITS = 12
+
+_PATCH_FILE = re.compile(r"\*\*\* (?:Add|Update|Delete) File: (.*)")
 
 
 def tool_call(
@@ -40,7 +42,7 @@ def tool_call(
     line: int | None = None,
     time: str | None = None,
 ) -> ToolCall:
-    """A call of `tool`. Pass `op` for a tool whose name is not a common one."""
+    """Build a call of `tool`. Pass `op` if the tool does not have a common name."""
     texts = {name: value if type(value) is str else argument_text(value) for name, value in args.items()}
     op = op or _OP_OF_TOOL.get(tool) or ("external" if tool.startswith("mcp__") else "other")
     if op == "run":
@@ -64,7 +66,7 @@ def tool_result(
     line: int | None = None,
     time: str | None = None,
 ) -> ToolResult:
-    """A tool's whole output, with what it says about tests and exceptions."""
+    """Build a result from a tool's whole output. Test counts and exceptions are read before it is clipped."""
     return ToolResult(
         clip(output, MAX_TEXT),
         status,
@@ -80,7 +82,7 @@ def tool_result(
 
 
 def argument_text(value: Any) -> str:
-    if type(value) in (int, bool):  # common, and `json.dumps` takes ten times as long
+    if type(value) in (int, bool):  # these are common, and `json.dumps` takes ten times as long
         return str(value).lower()
     return value if isinstance(value, str) else json.dumps(value)
 
@@ -106,3 +108,42 @@ def _last_exception(output: str) -> str | None:
         return None
     names = _EXCEPTION.findall("\n" + output)
     return clip(names[-1], MAX_ARGUMENT) if names else None
+
+
+def diff(path: str, hunks: Iterable[str], *, line: int | None = None, time: str | None = None) -> Diff:
+    """Build the event for an edit to `path`. Each line of a hunk starts with `+`, `-` or a space."""
+    added = removed = 0
+    clipped = []
+    for hunk in hunks:
+        added += hunk.startswith("+") + hunk.count("\n+")
+        removed += hunk.startswith("-") + hunk.count("\n-")
+        clipped.append(clip(hunk, MAX_HUNK))
+    return Diff(path, added, removed, clipped, line=line, time=time)
+
+
+def replacement_hunk(old: str, new: str) -> str:
+    """The hunk that turns `old` into `new`. For a new file, `old` is empty."""
+    sides = (("-", old), ("+", new))
+    return "\n".join(
+        sign + text.removesuffix("\n").replace("\n", "\n" + sign) for sign, text in sides if text
+    )
+
+
+def unified_hunks(text: str) -> list[str]:
+    """The hunks of one file's unified diff, without their headers."""
+    hunks = (hunk.partition("\n")[2] for hunk in ("\n" + text).split("\n@@")[1:])
+    return [hunk.removesuffix("\n") for hunk in hunks if hunk]
+
+
+def patch_hunks(patch: str) -> dict[str, list[str]]:
+    """The hunks of each file in a `*** Begin Patch` text, the format of the tool `apply_patch`."""
+    files: dict[str, list[list[str]]] = {}
+    hunks: list[list[str]] = [[]]  # lines before the first file header are dropped
+    for row in patch.split("\n"):
+        if header := _PATCH_FILE.match(row):
+            hunks = files.setdefault(header[1].strip(), [[]])
+        elif row.startswith("@@"):
+            hunks.append([])
+        elif row.startswith(("+", "-", " ")):
+            hunks[-1].append(row)
+    return {path: ["\n".join(rows) for rows in hunks if rows] for path, hunks in files.items()}

@@ -10,7 +10,7 @@ from turnsight.readers.base import NewConversation, Reader
 from turnsight.readers.damage import Damage
 from turnsight.readers.fields import Record, iso_time
 from turnsight.trace import Assistant, Event, Harness, UserTurn, diff, tool_call, tool_result
-from turnsight.trace.diffs import replacement_hunk
+from turnsight.trace.tools import replacement_hunk
 
 _HEADER = "# aider chat started at "
 _COMMANDS_WITH_A_REQUEST = ("/ask", "/code", "/architect", "/context", "/help")

@@ -6,7 +6,7 @@ from turnsight.readers.fields import Record, string, string_or_none, text_of
 from turnsight.readers.formats.claude_prompts import INTERRUPT
 from turnsight.readers.pending import Pending
 from turnsight.trace import Diff, Event, Harness, diff, tool_call, tool_result
-from turnsight.trace.diffs import replacement_hunk
+from turnsight.trace.tools import replacement_hunk
 
 _OPS = {"PowerShell": "run"}
 _EDIT_TOOLS = ("Edit", "MultiEdit", "Write", "NotebookEdit")

@@ -9,7 +9,7 @@ from turnsight.readers.fields import Record, is_failure, string, text_of
 from turnsight.readers.parsing import arguments
 from turnsight.readers.speech import said, thought
 from turnsight.trace import Event, UserTurn, diff, tool_call, tool_result
-from turnsight.trace.diffs import unified_hunks
+from turnsight.trace.tools import unified_hunks
 
 _PROGRESS = ("item.started", "item.updated", "turn.completed", "turn.failed", "error")
 _STATUSES = {"failed": "error", "declined": "denied"}

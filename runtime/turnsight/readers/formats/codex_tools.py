@@ -10,7 +10,7 @@ from turnsight.readers.formats.codex_script import nested_calls, unescape
 from turnsight.readers.parsing import arguments
 from turnsight.readers.pending import Pending
 from turnsight.trace import Diff, Event, Harness, ToolCall, diff, tool_call, tool_result
-from turnsight.trace.diffs import patch_hunks, replacement_hunk, unified_hunks
+from turnsight.trace.tools import patch_hunks, replacement_hunk, unified_hunks
 
 _OPS = {
     **dict.fromkeys(("exec", "exec_command", "shell_command", "local_shell", "write_stdin", "wait"), "run"),

@@ -14,7 +14,7 @@ from turnsight.readers.fields import Record, identity, iso_time, string, string_
 from turnsight.readers.seen import Seen
 from turnsight.readers.speech import said, thought
 from turnsight.trace import Event, Harness, UserTurn, diff
-from turnsight.trace.diffs import unified_hunks
+from turnsight.trace.tools import unified_hunks
 
 _MESSAGES_TO_HOLD = 16
 _WRAPPERS = ("session_context", "hook_context", "state_snapshot")

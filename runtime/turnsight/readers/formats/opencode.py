@@ -7,7 +7,7 @@ from turnsight.readers.calls import Calls
 from turnsight.readers.fields import Record, identity, is_failure, iso_time, string, string_or_none
 from turnsight.readers.speech import said, thought
 from turnsight.trace import Event, Harness, UserTurn, diff
-from turnsight.trace.diffs import unified_hunks
+from turnsight.trace.tools import unified_hunks
 
 _BOOKKEEPING = ("step-start", "step-finish", "patch", "snapshot", "retry", "agent", "file", "subtask")
 _SHELL_LINE = "The following tool was executed by the user"

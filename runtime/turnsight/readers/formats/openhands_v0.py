@@ -8,7 +8,7 @@ from turnsight.readers.damage import Damage
 from turnsight.readers.fields import Record, is_failure, string
 from turnsight.readers.speech import said, thought
 from turnsight.trace import Diff, Event, Harness, UserTurn, diff
-from turnsight.trace.diffs import replacement_hunk, unified_hunks
+from turnsight.trace.tools import replacement_hunk, unified_hunks
 
 _SOURCES = ("user", "agent", "environment")
 _BY_HAND = ("run", "run_ipython", "read", "write", "edit", "browse", "browse_interactive")  # no prompts

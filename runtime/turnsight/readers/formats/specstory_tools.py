@@ -5,7 +5,7 @@ import re
 from turnsight.readers.calls import Calls, apparent_status, call_and_diffs
 from turnsight.readers.formats.claude_tools import REFUSED_BY_PERSON
 from turnsight.trace import Diff, Event, diff, tool_call, tool_result
-from turnsight.trace.diffs import replacement_hunk, unified_hunks
+from turnsight.trace.tools import replacement_hunk, unified_hunks
 
 _ATTRIBUTE = re.compile(r'data-tool-(type|name)="([^"]*+)"')
 _INLINE_CODE = re.compile(r"`([^`]++)`")

@@ -9,7 +9,7 @@ from turnsight.readers.damage import Damage
 from turnsight.readers.fields import Record, string, text_of
 from turnsight.readers.speech import said
 from turnsight.trace import Event, UserTurn, diff
-from turnsight.trace.diffs import replacement_hunk
+from turnsight.trace.tools import replacement_hunk
 
 _FILE_COMMANDS = ("open", "create")
 _OTHER_COMMANDS = ("goto", "scroll_up", "scroll_down", "find_file", "search_dir", "search_file", "submit")

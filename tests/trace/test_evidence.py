@@ -5,11 +5,10 @@ import pytest
 
 from made_up import write_trace
 from turnsight import Fact, Score, read_traces
-from turnsight.trace import Assistant, UserTurn, diff, tool_call, tool_result
+from turnsight.trace import Assistant, UserTurn, commands, diff, tool_call, tool_result
 from turnsight.trace.boundaries import boundaries
-from turnsight.trace.evidence import commands
-from turnsight.trace.evidence.output import reports_failed_tests, reports_passed_tests
-from turnsight.trace.evidence.turn import TurnEvidence
+from turnsight.trace.commands import reports_failed_tests, reports_passed_tests
+from turnsight.trace.evidence import TurnEvidence
 
 
 def ran(command, output="", status="ok", id=None):
@@ -208,7 +207,7 @@ def test_memory_does_not_grow_with_the_turn():
     assert late - early < 20_000
 
 
-def test_rows_table_and_live_scores_hold_the_same_facts(run, model, tmp_path):
+def test_rows_table_and_live_scores_hold_the_same_facts(cli, model, tmp_path):
     events = [UserTurn("Fix it."), *failing(), *edit(), Assistant("Fixed.")]
     path = write_trace(tmp_path / "chat.jsonl", events)
     (score,) = model.score(path)
@@ -219,13 +218,13 @@ def test_rows_table_and_live_scores_hold_the_same_facts(run, model, tmp_path):
         Fact("edited_after_tests", 6),
         Fact("command_failed", 4),
     )
-    row = run("score", path, "--format", "jsonl").json()
+    row = json.loads(cli("score", path, "--format", "jsonl").stdout)
     assert row["evidence"][1] == {"code": "tests_failed", "line": 4}
     assert Score.from_json(json.loads(json.dumps(score.to_json()))) == score
-    assert "the last test run failed (line 4)" in run("score", path).out
+    assert "the last test run failed (line 4)" in cli("score", path).stdout
 
     converted = tmp_path / "converted.jsonl"
-    converted.write_text(run("convert", path).out)
+    converted.write_text(cli("convert", path).stdout)
     assert model.score(converted)[0].evidence == score.evidence
     live = model.conversation()
     for trace in read_traces(path):

@@ -1,1 +1,0 @@
-"""Plain facts about a turn that say where to look. No model reads them, so they are not its reasons."""
