@@ -8,7 +8,7 @@ import turnsight
 from made_up import conversation, write_lines
 from turnsight.adapter.scorer import DEFAULT_ADAPTER
 from turnsight.bundle.store import shipped
-from turnsight.server.bundles import load_bundles
+from turnsight.server.methods import load_bundles
 from turnsight.trace import UserTurn, trace_to_json
 from turnsight.trace.canonical import event_to_json
 
@@ -140,12 +140,14 @@ def test_the_cap_refuses_and_evicts_nothing_and_numbers_are_not_reused(client):
 @pytest.mark.parametrize(
     ("method", "params", "cause"),
     [
-        ("hello", {"loud": True}, "`hello` takes no parameters"),
-        ("score_file", {}, "`path` is missing"),
+        ("hello", {"loud": True}, "takes no parameters"),
+        ("score_file", {}, "missing required field `path`"),
         ("score_file", {"file": "a"}, "takes only `path`, `last`"),
-        ("score_file", {"path": 0}, "`path` must be a string, not a whole number"),
-        ("score_file", {"path": "a", "text": "no"}, "`text` must be a boolean, not a string"),
-        ("score", {"conversation": True}, "must be a whole number, not a boolean"),
+        ("score_file", {"path": 0}, "Expected `str`, got `int` - at `$.path`"),
+        ("score_file", {"path": "a", "text": "no"}, "Expected `bool`, got `str` - at `$.text`"),
+        ("score", {"conversation": True}, "Expected `int`, got `bool`"),
+        ("score", {"conversation": "1"}, "Expected `int`, got `str`"),
+        ("score", {"\ud83d": 1}, "takes only `conversation`"),
         ("push", {"conversation": 1}, "exactly one of"),
         ("push", {"conversation": 1, "event": REQUEST, "events": []}, "exactly one of"),
         ("push", {"conversation": 1, "event": {"kind": []}}, "`kind` must be one of"),

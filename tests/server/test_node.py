@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from turnsight.server import limits
+from turnsight.server.protocol import MAX_MESSAGE_BYTES
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples" / "node"
 TURNSIGHT = [sys.executable, "-m", "turnsight"]
@@ -48,7 +48,7 @@ abort.abort();
 const onWarning = (message) => heard.push(message);
 calls.push(
   server.call("score", {{ conversation: 9 }}),
-  server.call("open", {{ agent: "x".repeat({limits.MAX_MESSAGE}) }}),
+  server.call("open", {{ agent: "x".repeat({MAX_MESSAGE_BYTES}) }}),
   server.call("score_file", {{ path: {json.dumps(str(asked))}, warnings: true }}, {{ onWarning }})
     .then(() => heard.length),
   server.stop().then(() => server.call("hello")),

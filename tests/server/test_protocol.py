@@ -7,10 +7,9 @@ import threading
 
 import pytest
 
-from turnsight.server import limits
-from turnsight.server.connection import Connection
-from turnsight.server.inbox import Inbox
-from turnsight.server.messages import Message, Request
+from turnsight.server import protocol
+from turnsight.server.connection import READ_AHEAD_BYTES, Connection, Inbox
+from turnsight.server.protocol import Message, Request
 from turnsight.trace import Assistant, Trace, UserTurn
 
 OPEN = {"jsonrpc": "2.0", "method": "open"}
@@ -56,8 +55,8 @@ BAD_LINES = {
     "NaN": (b'{"jsonrpc": "2.0", "id": NaN, "method": "hello"}', None, -32700),
     "deep": (b"[" * 100_000 + b"]" * 100_000, None, -32700),
     "endless number": (b"9" * 100_000, None, -32700),
-    "huge line": (b'"' + b"x" * (limits.MAX_MESSAGE + 100_000) + b'"', None, -32005),
-    "huge batch": ([1] * (limits.MAX_BATCH + 1), None, -32005),
+    "huge line": (b'"' + b"x" * (protocol.MAX_MESSAGE_BYTES + 100_000) + b'"', None, -32005),
+    "huge batch": ([1] * (protocol.MAX_BATCH_REQUESTS + 1), None, -32005),
     "empty batch": ([], None, -32600),
     "no object": (b"null", None, -32600),
     "infinite id": (b'{"jsonrpc": "2.0", "id": 1e999, "method": "hello"}', None, -32600),
@@ -84,7 +83,7 @@ def test_a_bad_line_gets_one_error_and_costs_nothing_else(client, name):
 
 def answers(data, *functions):
     output = io.BytesIO()
-    Connection(io.BytesIO(data), output, print).serve(functions)
+    Connection(io.BytesIO(data), output, print).serve({each.__name__: each for each in functions})
     return [outcome(json.loads(line)) for line in output.getvalue().splitlines()]
 
 
@@ -98,7 +97,7 @@ def test_a_byte_order_mark_crlf_blank_lines_and_a_missing_last_newline_are_taken
 
 
 def test_a_line_may_be_as_long_as_the_limit(monkeypatch):
-    monkeypatch.setattr(limits, "MAX_MESSAGE", 100)
+    monkeypatch.setattr(protocol, "MAX_MESSAGE_BYTES", 100)
     line = b'{"jsonrpc": "2.0", "id": 1, "method": "echo", "params": ["x"]}'
     assert answers(line.ljust(101) + b"\n" + line.ljust(100) + b"\n", echo) == [(None, -32005), (1, "x")]
 
@@ -140,7 +139,7 @@ def test_reading_ahead_is_bounded():
     def messages():
         for number in range(500):
             read.append(number)
-            yield Message([Request()], size=limits.READ_AHEAD // 4)
+            yield Message([Request()], size=READ_AHEAD_BYTES // 4)
 
     ahead = [len(read) - answered for answered, _ in enumerate(Inbox(messages()))]
     assert len(ahead) == 500

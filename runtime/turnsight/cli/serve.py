@@ -6,7 +6,9 @@ from typing import Annotated
 import typer
 
 from turnsight.cli.common import ModelOption, PrecisionOption, ThreadsOption, tell
-from turnsight.server.limits import MAX_CONVERSATIONS
+from turnsight.server.connection import Connection, claim_stdio
+from turnsight.server.methods import Service, load_bundles
+from turnsight.server.protocol import MAX_CONVERSATIONS
 
 
 def serve(
@@ -22,15 +24,10 @@ def serve(
     max_conversations: Annotated[
         int, typer.Option(min=1, metavar="N", help="How many conversations may be open at once.")
     ] = MAX_CONVERSATIONS,
-    # Taken so that the other commands' options can be passed as they are: this one never uses the cache.
+    # The server never uses the cache. It accepts this flag so that callers can pass the options of `score`.
     no_cache: Annotated[bool, typer.Option("--no-cache", hidden=True)] = False,
 ) -> None:
     """Answer JSON-RPC 2.0 on standard input and output, one message a line, until the input closes."""
-    from turnsight.server.bundles import load_bundles
-    from turnsight.server.connection import Connection
-    from turnsight.server.methods import Service
-    from turnsight.server.stdio import claim_stdio
-
     client = Connection(*claim_stdio(), log=tell)
     bundles = load_bundles(folder, adapter, precision=precision, threads=threads)
     client.serve(Service(client, *bundles, max_conversations).methods)

@@ -1,31 +1,35 @@
-"""The methods. Their names, and the names and order of their parameters, are the protocol."""
+"""The methods that a client can call.
+
+To add one, write it on `Service` with typed parameters, list it in `Service.methods`, and describe it in
+docs/embedding.md. Clients rely on each name, and on the names and the order of the parameters.
+"""
 
 import stat
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 import turnsight
-from turnsight.adapter import Adapter
+from turnsight.adapter import Adapter, load_adapter
+from turnsight.adapter.spec import LAYER, POSITION
+from turnsight.bundle.folder import Bundle
+from turnsight.bundle.manifest import Heads
+from turnsight.bundle.store import locate
 from turnsight.errors import InputError, TranscriptError, first_line
 from turnsight.readers import STANDARD_INPUT, read_traces
 from turnsight.scoring.conversation import Conversation
-from turnsight.scoring.model import Model
-from turnsight.server import limits
+from turnsight.scoring.model import Model, load
 from turnsight.server.connection import Connection
-from turnsight.server.errors import Code, RpcError
-from turnsight.server.hello import describe_adapter, describe_model
+from turnsight.server.protocol import MAX_BATCH_REQUESTS, MAX_MESSAGE_BYTES, Code, Json, RpcError
 from turnsight.trace import Event
 from turnsight.trace.canonical import as_event, is_framing
 from turnsight.trace.evidence import DESCRIPTIONS
 
 PROTOCOL = 1
-"""Raise this only for a change that would break a client. Adding a method or a field is none."""
-
-Json = dict[str, Any]
+"""Raise this only for a change that would break a client. A new method or field breaks none."""
 
 
 class Service:
@@ -34,24 +38,29 @@ class Service:
         self._max_conversations = max_conversations
         self._conversations: dict[int, Conversation] = {}
         self._numbers = count(1)  # never reused, so that a late `push` cannot reach another conversation
-
-    @property
-    def methods(self) -> list[Callable[..., Any]]:
-        live: list[Callable[..., Any]] = [self.open, self.push, self.score, self.close]
-        return [self.hello, self.score_file, *live, self.adapter_score, self.cancel]
+        self.methods: dict[str, Callable[..., Any]] = {
+            "hello": self.hello,
+            "score_file": self.score_file,
+            "open": self.open,
+            "push": self.push,
+            "score": self.score,
+            "close": self.close,
+            "adapter_score": self.adapter_score,
+            "cancel": self.cancel,
+        }
 
     def hello(self) -> Json:
         return {
             "protocol": PROTOCOL,
             "version": turnsight.__version__,
-            "methods": [method.__name__ for method in self.methods],
-            "model": describe_model(self._model),
-            "adapter": describe_adapter(self._adapter),
+            "methods": list(self.methods),
+            "model": _describe_model(self._model),
+            "adapter": _describe_adapter(self._adapter),
             "evidence": DESCRIPTIONS,
             "limits": {
                 "conversations": self._max_conversations,
-                "message_bytes": limits.MAX_MESSAGE,
-                "batch_requests": limits.MAX_BATCH,
+                "message_bytes": MAX_MESSAGE_BYTES,
+                "batch_requests": MAX_BATCH_REQUESTS,
                 "threads": self._model.threads,
             },
         }
@@ -101,7 +110,7 @@ class Service:
         layer: int | None = None,
         position: str | None = None,
     ) -> Json:
-        own = describe_adapter(self._adapter)
+        own = _describe_adapter(self._adapter)
         for name, claimed in {"base_model": base_model, "layer": layer, "position": position}.items():
             if claimed is not None and claimed != own[name]:
                 raise InputError(f"this adapter's `{name}` is {own[name]!r}, not {claimed!r:.100}")
@@ -112,7 +121,7 @@ class Service:
         raise InputError("give exactly one of `prompt` and `hidden`")
 
     def cancel(self, id: str | int | float) -> None:
-        """Nothing is left to do in its turn: the inbox acted on it when it arrived."""
+        """The connection's `Inbox` has already cancelled the request, as soon as this one arrived."""
 
     def _conversation(self, number: int) -> Conversation:
         if number not in self._conversations:
@@ -131,6 +140,54 @@ class Service:
             self._client.log(message)
 
 
+def load_bundles(
+    folder: Path | None, adapter_folder: Path | None, *, precision: str | None, threads: int | None
+) -> tuple[Model, Adapter]:
+    """`folder` may hold a forecast, an adapter or both. The shipped bundles supply what is not given."""
+    if folder and (bundle := Bundle.open(locate(folder).folder)).has_adapter:
+        adapter_folder = adapter_folder or folder
+        folder = folder if bundle.forecast else None
+    return (
+        load(folder, precision=precision, threads=threads),
+        load_adapter(adapter_folder, precision=precision, threads=threads),
+    )
+
+
+def _describe_model(model: Model) -> Json:
+    config = model.config
+    return {
+        "name": model.name,
+        "format": config.format,
+        "hash": model.fingerprint,
+        "precision": model.precision,
+        "base_rate": model.base_rate,
+        "bands": [asdict(band) for band in model.bands],
+        "kinds": _validated_kinds(config.heads),
+        "reply_kinds": _validated_kinds(config.reply_heads) if config.reply_heads else None,
+        "window": config.window,
+        "max_chars": config.max_chars,
+    }
+
+
+def _describe_adapter(adapter: Adapter) -> Json:
+    spec = adapter.spec
+    return {
+        "base_model": spec.base_model,
+        "layer": LAYER,
+        "position": POSITION,
+        "width": spec.width,
+        "system_prompt": spec.system_prompt,
+        "thresholds": asdict(adapter.thresholds),
+        "worth_using": spec.worth_using,
+        "takes_prompts": spec.base is not None,
+        "takes_logprobs": spec.answer_head is not None,
+    }
+
+
+def _validated_kinds(heads: Heads) -> dict[str, bool]:
+    return {kind: kind in heads.kinds for kind in heads.groups}
+
+
 def _refuse_streams(path: str) -> None:
     """Reading a pipe or a device might never end, and every later request would wait on it."""
     if path in ("", STANDARD_INPUT):
@@ -144,7 +201,7 @@ def _refuse_streams(path: str) -> None:
 
 
 def _checked_events(records: list[Any]) -> list[Event]:
-    """All of them before any is pushed, so that a refused `push` changes nothing."""
+    """Check every event before any is pushed, so that a refused `push` changes nothing."""
     events = []
     for number, record in enumerate(records, 1):
         try:
