@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -13,30 +15,58 @@ from turnsight_export.training.progress import progress
 from turnsight_export.training.ragged import Indices
 
 _WARM_UP_SHARE = 0.05
+_STEPS_BETWEEN_SAVES = 50
+_Batch = TypeVar("_Batch")
 
 
 def descend(
-    loss_of: Callable[[Indices], Tensor],
-    batches: Sequence[Indices],
+    loss_of: Callable[[_Batch], Tensor],
+    batches: Sequence[_Batch],
     optimisers: Sequence[torch.optim.Optimizer],
     what: str,
+    *,
+    max_norm: float | None = None,
+    saved: Path | None = None,
 ) -> None:
-    """One step for each batch. The learning rates rise briefly and then fall to zero."""
-    steps = len(batches)
+    """Take one step for each batch. The learning rates rise briefly and then fall to zero.
 
-    def share(step: int) -> float:
-        return min((step + 1) / (_WARM_UP_SHARE * steps), 1 - step / steps)
-
-    schedules = [torch.optim.lr_scheduler.LambdaLR(optimiser, share) for optimiser in optimisers]
-    for batch in progress(batches, what):
-        loss = loss_of(batch)
+    With `saved`, progress is written to that file now and then, and a later call goes on from it.
+    """
+    groups = [group for optimiser in optimisers for group in optimiser.param_groups]
+    parameters = [parameter for group in groups for parameter in group["params"]]
+    rates, steps = [group["lr"] for group in groups], len(batches)
+    first = _restore(saved, parameters, optimisers) if saved and saved.exists() else 0
+    for step in progress(range(first, steps), what):
+        share = min((step + 1) / (_WARM_UP_SHARE * steps), 1 - step / steps)
+        for group, rate in zip((group for one in optimisers for group in one.param_groups), rates, strict=True):
+            group["lr"] = rate * share
+        loss = loss_of(batches[step])
         if not torch.isfinite(loss):
             raise ExportError(f"{what}: training diverged")
         loss.backward()
-        for optimiser, schedule in zip(optimisers, schedules, strict=True):
+        if max_norm:
+            torch.nn.utils.clip_grad_norm_(parameters, max_norm)
+        for optimiser in optimisers:
             optimiser.step()
             optimiser.zero_grad()
-            schedule.step()
+        if saved and ((step + 1) % _STEPS_BETWEEN_SAVES == 0 or step + 1 == steps):
+            _save(saved, step + 1, parameters, optimisers)
+
+
+def _save(path: Path, step: int, parameters: list[Tensor], optimisers: Sequence[torch.optim.Optimizer]) -> None:
+    states = [optimiser.state_dict() for optimiser in optimisers]
+    torch.save((step, parameters, states, torch.get_rng_state()), partial := path.with_suffix(".partial"))
+    partial.replace(path)
+
+
+def _restore(path: Path, parameters: list[Tensor], optimisers: Sequence[torch.optim.Optimizer]) -> int:
+    step, values, states, random = torch.load(path, weights_only=True)
+    for parameter, value in zip(parameters, values, strict=True):
+        parameter.data.copy_(value)
+    for optimiser, state in zip(optimisers, states, strict=True):
+        optimiser.load_state_dict(state)
+    torch.set_rng_state(random)
+    return int(step)
 
 
 def batches_by_length(lengths: Indices, size: int, random: np.random.Generator) -> list[Indices]:

@@ -1,0 +1,119 @@
+"""The transformer that reads what people read: the person's messages, and the agent's last one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from turnsight_export.networks.level2 import HEADS
+
+REQUEST_TYPES = ("build", "fix", "looks", "discuss", "routine", "go_ahead")
+ENDINGS = ("mid_work", "admits_unfinished", "done_checked", "done_unchecked", "routine_report", "asks", "explains")
+
+# Where each head stands in the logits of a message and of an answer. Both end with their share of the forecast.
+READING = slice(0, HEADS)
+STANDING = HEADS
+REQUEST_TYPE = slice(STANDING + 1, STANDING + 1 + len(REQUEST_TYPES))
+ENDING = slice(0, len(ENDINGS))
+FORECAST = slice(-HEADS, None)
+MESSAGE_LOGITS = REQUEST_TYPE.stop + HEADS
+ANSWER_LOGITS = ENDING.stop + HEADS
+
+_DROPOUT = 0.1
+_QUERIES = 2
+
+
+@dataclass(frozen=True)
+class LanguageShape:
+    """How deep and how much the transformer reads. These numbers decide its speed."""
+
+    answer_layers: int = 4
+    """An answer is twice as long as a message and easier to sort, so it leaves after these layers."""
+    message_tokens: tuple[int, int] = (46, 18)
+    """How many tokens are read from the start of a message, and how many from its end."""
+    answer_tokens: tuple[int, int] = (40, 24)
+
+
+class Packed(NamedTuple):
+    """Texts laid end to end. Only attention pads them, so the matrix products waste no work."""
+
+    states: Tensor
+    """[tokens, width]"""
+    mask: Tensor
+    """[texts, longest], true at each real token."""
+
+    def spread(self, values: Tensor) -> Tensor:
+        """[texts, longest, width], from a row of `values` for each token."""
+        rows = (self.mask.flatten().cumsum(0) - 1).view_as(self.mask)
+        return functional.embedding(rows, values)
+
+
+class LanguageNetwork(nn.Module):
+    """A BERT encoder from Hugging Face, with heads for messages at its top and for answers lower down."""
+
+    def __init__(self, bert: Any, shape: LanguageShape) -> None:
+        super().__init__()
+        width = bert.config.hidden_size
+        self.bert = bert
+        self.shape = shape
+        self.message_heads = PooledHeads(width, MESSAGE_LOGITS)
+        self.answer_heads = PooledHeads(width, ANSWER_LOGITS)
+        self.to_vector = nn.Linear(width, width, bias=False)
+        nn.init.eye_(self.to_vector.weight)
+
+    def messages(self, texts: Sequence[Sequence[int]]) -> tuple[Tensor, Tensor]:
+        """The logits of each of the person's messages, and its vector of unit length."""
+        packed = self._encode(texts, self.bert.encoder.layer)
+        states = packed.spread(packed.states)
+        total = (states * packed.mask.unsqueeze(2)).sum(1)
+        return self.message_heads(states, packed.mask), functional.normalize(self.to_vector(total), dim=1)
+
+    def answers(self, texts: Sequence[Sequence[int]]) -> Tensor:
+        """The logits of each of the agent's last messages."""
+        packed = self._encode(texts, self.bert.encoder.layer[: self.shape.answer_layers])
+        logits: Tensor = self.answer_heads(packed.spread(packed.states), packed.mask)
+        return logits
+
+    def _encode(self, texts: Sequence[Sequence[int]], layers: Sequence[Any]) -> Packed:
+        lengths = torch.tensor([len(ids) for ids in texts])
+        positions = torch.arange(int(lengths.max())).expand(len(texts), -1)
+        mask = positions < lengths.unsqueeze(1)
+        ids = torch.tensor([[token for ids in texts for token in ids]])
+        states = self.bert.embeddings(ids, torch.zeros_like(ids), positions[mask].unsqueeze(0))
+        packed = Packed(states[0], mask)
+        for layer in layers:
+            packed = Packed(self._layer(layer, packed), mask)
+        return packed
+
+    def _layer(self, layer: Any, packed: Packed) -> Tensor:
+        attention, heads = layer.attention.self, self.bert.config.num_attention_heads
+        query, key, value = (
+            packed.spread(part(packed.states)).unflatten(2, (heads, -1)).transpose(1, 2)
+            for part in (attention.query, attention.key, attention.value)
+        )
+        attended = functional.scaled_dot_product_attention(query, key, value, packed.mask[:, None, None])
+        states = layer.attention.output(attended.transpose(1, 2).flatten(2)[packed.mask], packed.states)
+        output: Tensor = layer.output(layer.intermediate(states), states)
+        return output
+
+
+class PooledHeads(nn.Module):
+    """Linear heads over the mean of the tokens, and over the tokens that learned queries pick out."""
+
+    def __init__(self, width: int, logits: int) -> None:
+        super().__init__()
+        self.queries = nn.Linear(width, _QUERIES, bias=False)
+        self.dropout = nn.Dropout(_DROPOUT)
+        self.heads = nn.Linear((1 + _QUERIES) * width, logits)
+        nn.init.zeros_(self.heads.weight)
+
+    def forward(self, states: Tensor, mask: Tensor | None = None) -> Tensor:
+        affinity = self.queries(states)
+        affinity = torch.cat([torch.zeros_like(affinity[:, :, :1]), affinity], 2).transpose(1, 2)
+        if mask is not None:
+            affinity = affinity.masked_fill(~mask.unsqueeze(1), -torch.inf)
+        logits: Tensor = self.heads(self.dropout(torch.bmm(affinity.softmax(2), states).flatten(1)))
+        return logits
