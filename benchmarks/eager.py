@@ -10,8 +10,7 @@ import torch
 from benchmarks.engines import Engine
 from turnsight.bundle.folder import Bundle
 from turnsight.bundle.graph import Floats
-from turnsight.scoring.context import EarlierReplies, turn_features
-from turnsight.scoring.level2 import Moment, level2_inputs
+from turnsight.scoring.level2 import EarlierReplies, Snapshot, level2_inputs, turn_features
 from turnsight.scoring.rendering import render
 from turnsight.scoring.tokenizer import Tokenizer
 from turnsight.trace import Event
@@ -36,7 +35,9 @@ class Eager(Engine):
         level2, reader, earlier = self._checkpoint.level2, self._checkpoint.reply, EarlierReplies()
         for boundary, reply in boundaries(events, self._config.window):
             feeds = level2_inputs(
-                [Moment(boundary, earlier.features() + turn_features(boundary))], self._vectors, self._config
+                [Snapshot(boundary, earlier.features() + turn_features(boundary))],
+                self._vectors,
+                self._config,
             )
             corr, _ = level2(*(torch.from_numpy(feeds[name]) for name in level2.input_names))
             yield self._config.heads.correction(float(corr))

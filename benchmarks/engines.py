@@ -13,10 +13,10 @@ import numpy as np
 import turnsight
 from turnsight.bundle.folder import ENCODER, LEVEL2, REPLY, TOKENIZER, Bundle
 from turnsight.bundle.graph import Floats, Graph
+from turnsight.scoring.encoder import ReplyReader
+from turnsight.scoring.forecaster import Memory
 from turnsight.scoring.level2 import Level2
-from turnsight.scoring.past import Past
 from turnsight.scoring.rendering import render
-from turnsight.scoring.replies import ReplyReader
 from turnsight.scoring.tokenizer import Tokenizer, padded
 from turnsight.trace import Event
 from turnsight.trace.boundaries import boundaries
@@ -85,20 +85,16 @@ class Reference(Engine):
         self._vectors: dict[int, Floats] = {}
         self._level2 = Level2(Graph(folder / LEVEL2, threads), self._looked_up, self._config)
         self._reader = None
-        if self._config.context and self._config.reply and self._config.reply_heads:
-            self._reader = ReplyReader(
-                Graph(folder / REPLY, threads),
-                self._tokenizer,
-                self._config.reply.max_chars,
-                self._config.reply_heads,
-            )
+        if self._config.context and (reply := self._config.reply):
+            graph, groups = Graph(folder / REPLY, threads), len(self._config.groups)
+            self._reader = ReplyReader(graph, self._tokenizer, reply.max_chars, groups)
 
     def live(self, events: Iterable[Event]) -> Iterator[float]:
-        past = Past(None, self._reader)
+        memory = Memory(None, self._reader)
         for boundary, reply in boundaries(self._encoding(list(events)), self._config.window):
-            yield self._config.heads.correction(float(self._level2([past.moment(boundary)])[0, 0]))
+            yield self._config.heads.correction(self._level2([memory.snapshot(boundary)])[0].heads[0])
             if reply:
-                past.read(reply)
+                memory.add_reply(reply)
 
     def _encoding(self, events: list[Event]) -> Iterator[Event]:
         for event in events:

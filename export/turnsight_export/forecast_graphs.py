@@ -11,7 +11,7 @@ from turnsight.bundle.graph import Graph
 from turnsight.bundle.manifest import D_FEAT, LAYOUT, ForecastSpec
 from turnsight.errors import BundleError, ExportError
 from turnsight.evaluation.labels import GROUPS
-from turnsight.scoring.context import D_CONTEXT
+from turnsight.scoring.level2 import D_CONTEXT
 from turnsight.scoring.tokenizer import Tokenizer, padded
 from turnsight.trace.events import KINDS
 from turnsight_export.checkpoint import Checkpoint

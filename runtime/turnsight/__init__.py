@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from turnsight.readers import read_traces
     from turnsight.scoring.conversation import Conversation
     from turnsight.scoring.model import Model, load
-    from turnsight.scoring.results import FileResult, Reply, Score
+    from turnsight.scoring.results import FileResult, Meaning, Reply, Score
     from turnsight.trace import Event, Trace
     from turnsight.trace.evidence import Fact
 else:
@@ -38,7 +38,7 @@ else:
         "readers": ("read_traces",),
         "scoring.conversation": ("Conversation",),
         "scoring.model": ("Model", "load"),
-        "scoring.results": ("FileResult", "Reply", "Score"),
+        "scoring.results": ("FileResult", "Meaning", "Reply", "Score"),
         "trace": ("Event", "Trace"),
     }
 
@@ -67,6 +67,7 @@ __all__ = [
     "Fact",
     "FileResult",
     "InputError",
+    "Meaning",
     "Model",
     "Reply",
     "Score",

@@ -32,7 +32,7 @@ def test_pull_takes_no_path(run, hub, tmp_path, name):
 
 def test_names_do_not_share_a_place_in_the_store():
     names = ["a/b", "a/b#c", "a/b#c/d", "a/b#c--d", "a/b-c", "a-b/c"]
-    assert len({HubName.parse(name).file_name for name in names}) == len(names)
+    assert len({HubName.parse(name).place for name in names}) == len(names)
     assert HubName.parse("a/b--c") is None
 
 

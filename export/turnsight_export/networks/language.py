@@ -8,12 +8,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from turnsight.scoring.results import ENDINGS, REQUEST_TYPES
 from turnsight_export.networks.level2 import HEADS
 
-REQUEST_TYPES = ("build", "fix", "looks", "discuss", "routine", "go_ahead")
-ENDINGS = ("mid_work", "admits_unfinished", "done_checked", "done_unchecked", "routine_report", "asks", "explains")
-
-# Where each head stands in the logits of a message and of an answer. Both end with their share of the forecast.
+# Where each head stands in the logits of a message and of an answer. Both end with a part of the forecast.
 READING = slice(0, HEADS)
 STANDING = HEADS
 REQUEST_TYPE = slice(STANDING + 1, STANDING + 1 + len(REQUEST_TYPES))

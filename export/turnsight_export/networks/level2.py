@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from turnsight.bundle.manifest import D_FEAT, N_LABELS
 from turnsight.evaluation.labels import GROUPS
 from turnsight.scoring import rendering as r
-from turnsight.scoring.context import D_CONTEXT
+from turnsight.scoring.level2 import D_CONTEXT
 from turnsight.trace.events import KINDS
 
 HEADS = 1 + len(GROUPS)

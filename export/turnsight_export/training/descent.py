@@ -38,7 +38,9 @@ def descend(
     first = _restore(saved, parameters, optimisers) if saved and saved.exists() else 0
     for step in progress(range(first, steps), what):
         share = min((step + 1) / (_WARM_UP_SHARE * steps), 1 - step / steps)
-        for group, rate in zip((group for one in optimisers for group in one.param_groups), rates, strict=True):
+        for group, rate in zip(
+            (group for one in optimisers for group in one.param_groups), rates, strict=True
+        ):
             group["lr"] = rate * share
         loss = loss_of(batches[step])
         if not torch.isfinite(loss):
@@ -53,7 +55,9 @@ def descend(
             _save(saved, step + 1, parameters, optimisers)
 
 
-def _save(path: Path, step: int, parameters: list[Tensor], optimisers: Sequence[torch.optim.Optimizer]) -> None:
+def _save(
+    path: Path, step: int, parameters: list[Tensor], optimisers: Sequence[torch.optim.Optimizer]
+) -> None:
     states = [optimiser.state_dict() for optimiser in optimisers]
     torch.save((step, parameters, states, torch.get_rng_state()), partial := path.with_suffix(".partial"))
     partial.replace(path)

@@ -13,7 +13,7 @@ from turnsight.bundle.manifest import D_FEAT
 from turnsight.errors import InputError, TranscriptError
 from turnsight.evaluation.labels import GROUPS, Label, match_labels, read_labels
 from turnsight.readers import read_traces
-from turnsight.scoring.context import turn_features
+from turnsight.scoring.level2 import turn_features
 from turnsight.scoring.rendering import features, render
 from turnsight.trace import Event, Session, UserTurn
 from turnsight.trace.boundaries import Boundary, boundaries

@@ -135,7 +135,9 @@ def _choice_loss(logits: Tensor, targets: Tensor) -> Tensor:
     return total / (targets != UNKNOWN).sum().clamp(1)
 
 
-def _epoch(messages: Messages, answers: Answers, made_up_share: float, random: np.random.Generator) -> list[Batch]:
+def _epoch(
+    messages: Messages, answers: Answers, made_up_share: float, random: np.random.Generator
+) -> list[Batch]:
     turns = np.flatnonzero(answers.request != UNKNOWN)
     alone = np.setdiff1d(np.arange(len(messages.tokens)), answers.request)
     alone = alone[~messages.made_up.numpy()[alone] | (random.random(len(alone)) < made_up_share)]

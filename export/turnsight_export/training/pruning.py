@@ -59,7 +59,12 @@ def _usage_by_words(tokenizer: Tokenizer) -> NDArray[np.float64]:
         shares = np.array(list(words.values())) ** _FLATTENING
         joined = 1.0 if language in _WITHOUT_SPACES else 0.1
         for word, share in zip(words, weight * shares / shares.sum(), strict=True):
-            forms = ((f"▁{word}", 1.0), (f"▁{word.capitalize()}", 0.1), (word, joined), (word.capitalize(), 0.02))
+            forms = (
+                (f"▁{word}", 1.0),
+                (f"▁{word.capitalize()}", 0.1),
+                (word, joined),
+                (word.capitalize(), 0.02),
+            )
             for form, part in forms:
                 usage[[piece.id for piece in tokenizer.model.tokenize(form)]] += share * part
     return usage

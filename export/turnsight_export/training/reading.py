@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from turnsight.bundle.graph import Floats
-from turnsight.scoring.context import EarlierReplies
+from turnsight.scoring.level2 import EarlierReplies
 from turnsight_export.networks.level2 import HEADS
 from turnsight_export.networks.reply import ReplyNetwork
 from turnsight_export.training.descent import batches_by_length, descend, heads_loss, prior_logits

@@ -15,13 +15,16 @@ from turnsight.bundle.manifest import LAYOUT, ForecastSpec
 from turnsight.errors import BundleError, first_line
 from turnsight.files import sha256
 
-FORMATS = (1, 2)
+FORMATS = (1, 2, 3)
 MANIFEST = "hindsight.json"
 TOKENIZER = "tokenizer.json"
 ENCODER = "encoder.onnx"
 ENCODER_INT8 = "encoder.int8.onnx"
 REPLY = "reply.onnx"
 LEVEL2 = "level2.onnx"
+TEXT_TOKENIZER = "text_tokenizer.json"
+TEXT = "text.onnx"
+MESSAGE = "message.onnx"
 
 _Spec = TypeVar("_Spec")
 
@@ -95,6 +98,11 @@ class Bundle:
         except OSError as error:
             raise BundleError(f"{path}: {first_line(error)}") from error
         return path
+
+
+def graph_name(name: str, precision: str) -> str:
+    """The file that holds the graph `name` at this precision."""
+    return name if precision == "fp32" else name.replace(".onnx", f".{precision}.onnx")
 
 
 def parse(entries: object, spec: type[_Spec], source: object) -> _Spec:

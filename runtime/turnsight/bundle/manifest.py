@@ -83,9 +83,24 @@ class ReplySpec(Struct, frozen=True):
     platt: dict[str, Platt | None]
 
 
+class LanguageSpec(Struct, frozen=True):
+    """Format 3's transformer."""
+
+    message_tokens: tuple[Size, Size]
+    """How many tokens it reads from the start of the person's message, and how many from the end."""
+    answer_tokens: tuple[Size, Size]
+    reading_share: Annotated[float, Meta(ge=0, le=1)]
+    """Its weight in a reading's logits. The light reader has the rest."""
+    standing: Platt
+    endings: tuple[str, ...]
+    request_types: tuple[str, ...]
+
+
 class Int8Spec(Struct, frozen=True):
     verdict: dict[str, Any] | None = None
     """What `turnsight quantize` measured against fp32."""
+    only: bool = False
+    """True if the fp32 graphs were left out, to make the bundle smaller."""
 
 
 class ForecastSpec(Struct, frozen=True, dict=True):
@@ -109,10 +124,13 @@ class ForecastSpec(Struct, frozen=True, dict=True):
     level2_batch: str | None = None
     precision: str | None = None
     int8: Int8Spec | None = None
+    language: LanguageSpec | None = None
 
     def __post_init__(self) -> None:
         if self.context and not self.reply:
             raise ValueError(f"format {self.format} needs `reply`")
+        if (self.format == 3) != (self.language is not None):
+            raise ValueError("format 3, and no other, needs `language`")
         _ = self.heads, self.reply_heads  # a missing calibration is found now, and not while scoring
 
     @cached_property
@@ -140,4 +158,6 @@ class ForecastSpec(Struct, frozen=True, dict=True):
     @property
     def precisions(self) -> list[str]:
         """The precisions that the bundle has graphs for."""
-        return ["fp32", "int8"] if self.int8 else ["fp32"]
+        if not self.int8:
+            return ["fp32"]
+        return ["int8"] if self.int8.only else ["fp32", "int8"]

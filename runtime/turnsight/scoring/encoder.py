@@ -1,19 +1,22 @@
-"""Level 1: one vector for each event."""
+"""Level 1: a vector for each event, and the light reader's logits for each reply."""
 
 import threading
 from collections import OrderedDict
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
 from turnsight.bundle.graph import Floats, Graph
 from turnsight.bundle.manifest import ForecastSpec
 from turnsight.errors import BundleError
+from turnsight.scoring.level2 import head_logits
 from turnsight.scoring.rendering import render
 from turnsight.scoring.tokenizer import LIGHT, TRANSFORMER, Tokenize, batches, padded
-from turnsight.trace import Event
+from turnsight.trace import Event, UserTurn
 
 _REMEMBERED_TEXTS = 8192
+_REMEMBERED_REPLIES = 256
 
 
 class Encoder:
@@ -77,3 +80,20 @@ class RunningMean:
             self._sum += self._encoder(self._waiting).sum(axis=0, dtype=np.float64)
             self._count += len(self._waiting)
             self._waiting.clear()
+
+
+class ReplyReader:
+    """The light reader of replies. It sees one reply and nothing else."""
+
+    def __init__(self, graph: Graph, tokenizer: Tokenize, max_chars: int, groups: int) -> None:
+        self._graph = graph
+        self._tokenizer = tokenizer
+        self._max_chars = max_chars
+        self._groups = groups
+        self.logits = lru_cache(_REMEMBERED_REPLIES)(self._logits)
+
+    def _logits(self, text: str) -> list[float]:
+        """The correction's logit, then each kind's."""
+        feeds = padded([self._tokenizer(render(UserTurn(text), self._max_chars))])
+        corr, grp = self._graph.run(feeds, "corr", "grp")
+        return head_logits(self._graph, corr, grp, (1, self._groups))[0]

@@ -1,63 +1,86 @@
-"""The bundle's graphs put together: boundaries in, scores out."""
+"""Puts a bundle's graphs together: boundaries go in, and scores come out."""
 
 from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from turnsight.bundle.folder import ENCODER, ENCODER_INT8, LEVEL2, REPLY, TOKENIZER, Bundle
-from turnsight.bundle.graph import Graph
+from turnsight.bundle.folder import ENCODER, LEVEL2, REPLY, TOKENIZER, Bundle, graph_name
+from turnsight.bundle.graph import Floats, Graph
 from turnsight.bundle.manifest import ForecastSpec
-from turnsight.scoring.encoder import Encoder, RunningMean
-from turnsight.scoring.level2 import Level2, Moment
-from turnsight.scoring.past import Past
-from turnsight.scoring.replies import ReplyReader
-from turnsight.scoring.results import Reply, Score, Text
+from turnsight.errors import BundleError
+from turnsight.scoring.encoder import Encoder, ReplyReader, RunningMean
+from turnsight.scoring.language import Language
+from turnsight.scoring.level2 import RECENT_REPLIES, EarlierReplies, Level2, Snapshot, turn_features
+from turnsight.scoring.results import Meaning, Reply, Score, Text
 from turnsight.scoring.tokenizer import Tokenize, Tokenizer, Wordwise
 from turnsight.trace import Event, Trace, UserTurn
 from turnsight.trace.boundaries import Boundary, boundaries, turn_id
 
-_BOUNDARIES_AT_ONCE = 64  # all that is held of a transcript, however long it is
+_BOUNDARIES_AT_ONCE = 64  # no more of a transcript is held, however long it is
 _BY_THE_AGENT = frozenset({"assistant", "tool_call"})
 
 
 class Pending(NamedTuple):
-    """A boundary that is yet to be scored."""
+    """A boundary that waits to be scored."""
 
-    moment: Moment
+    snapshot: Snapshot
     reply: UserTurn | None = None
-    reading: Reply | None = None
     agent_model: str | None = None
+
+
+class Memory:
+    """What one conversation keeps of the events before its window."""
+
+    def __init__(self, mean: RunningMean | None, reader: ReplyReader | None) -> None:
+        self._mean = mean
+        self._reader = reader
+        self._earlier = EarlierReplies()
+        # The transformer reads these only when a forecast needs them, so `--last` skips the older ones.
+        self._recent: deque[UserTurn] = deque(maxlen=RECENT_REPLIES)
+
+    def snapshot(self, at: Boundary) -> Snapshot:
+        """Take this before `add_reply` is given the boundary's reply, which a forecast must not see."""
+        context = self._earlier.features() + turn_features(at)
+        return Snapshot(at, context, self._mean.value() if self._mean else None, tuple(self._recent))
+
+    def add_old_event(self, event: Event) -> None:
+        """Take an event that has left the window."""
+        if self._mean:
+            self._mean.add(event)
+
+    def add_reply(self, reply: UserTurn) -> None:
+        if self._reader:
+            self._earlier.add(self._reader.logits(reply.text)[0], len(reply.text))
+            self._recent.append(reply)
 
 
 class Forecaster:
     def __init__(self, bundle: Bundle, config: ForecastSpec, precision: str, threads: int) -> None:
         self.config = config
-        # A light encoder's work comes in pieces too small to share among threads.
-        threads = 1 if config.light_encoder else threads
-        encoder = ENCODER_INT8 if precision == "int8" else ENCODER
-        self.files = [TOKENIZER, encoder, LEVEL2]
+        self.files = [TOKENIZER, graph_name(ENCODER, precision), LEVEL2]
+        light = config.light_encoder
         tokenizer: Tokenize = Tokenizer.from_file(bundle.file(TOKENIZER), config.max_len)
-        if config.light_encoder:
+        if light:
             tokenizer = Wordwise(tokenizer, config.max_len)
-        self._encoder = Encoder(
-            Graph(bundle.file(encoder), threads, small=config.light_encoder), tokenizer, config
-        )
-        self._level2 = Level2(Graph(bundle.file(LEVEL2), 1, small=True), self._encoder, config)
-        self._reader = None
-        if config.reply and config.reply_heads:
+        # A light encoder's work comes in pieces that are too small to share among threads.
+        encoder = Graph(bundle.file(self.files[1]), 1 if light else threads, small=light)
+        self._encoder = Encoder(encoder, tokenizer, config)
+        self._reader = self._language = None
+        if config.reply:
             self.files.append(REPLY)
-            self._reader = ReplyReader(
-                Graph(bundle.file(REPLY), 1, small=True),
-                tokenizer,
-                config.reply.max_chars,
-                config.reply_heads,
-            )
+            graph = Graph(bundle.file(REPLY), 1, small=True)
+            self._reader = ReplyReader(graph, tokenizer, config.reply.max_chars, len(config.groups))
+        if config.language:
+            self._language = Language(bundle, config.language, precision, threads)
+            self.files += self._language.files
+        self._level2 = Level2(
+            Graph(bundle.file(LEVEL2), 1, small=True), self._encoder, config, self._language
+        )
 
-    def past(self) -> Past:
-        """For a new conversation."""
+    def new_memory(self) -> Memory:
         mean = RunningMean(self._encoder, self.config.d_vec) if self.config.summary else None
-        return Past(mean, self._reader)
+        return Memory(mean, self._reader if self.config.context else None)
 
     def score_trace(self, trace: Trace, *, last: bool, text: bool) -> Iterator[Score]:
         pending = self._pending(trace)
@@ -67,10 +90,10 @@ class Forecaster:
             yield from self.score(batch, trace, text=text)
 
     def score(self, batch: Sequence[Pending], trace: Trace, *, text: bool) -> Iterator[Score]:
-        logits = self._level2([item.moment for item in batch]).tolist()
-        for item, row in zip(batch, logits, strict=True):
-            at = item.moment.boundary
-            p_correction, kinds = self.config.heads(row)
+        spec = self.config.language
+        for item, logits in zip(batch, self._level2([item.snapshot for item in batch]), strict=True):
+            at = item.snapshot.boundary
+            p_correction, kinds = self.config.heads(logits.heads)
             yield Score(
                 source=trace.source,
                 session_id=trace.session.id,
@@ -81,7 +104,7 @@ class Forecaster:
                 p_correction=p_correction,
                 kinds=kinds,
                 interrupted=at.interrupted,
-                reply=item.reading,
+                reply=self.read(item.reply) if item.reply else None,
                 model=self.config.name,
                 prompt_missing=at.request.missing,
                 project=trace.session.project,
@@ -90,10 +113,31 @@ class Forecaster:
                 id=turn_id(at, trace.session),
                 agent_model=item.agent_model,
                 text=_text(at, item.reply) if text else None,
+                ending=_likeliest(spec.endings, logits.ending) if spec else None,
+                request_type=_likeliest(spec.request_types, logits.request_type) if spec else None,
+                p_standing=self.meaning(at.request.text).p_standing if spec else None,
             )
 
+    def read(self, reply: UserTurn) -> Reply:
+        """The reading of a reply. It depends on the reply's text alone."""
+        if not (self._reader and self.config.reply_heads):
+            return Reply(reply.line)
+        logits = self._reader.logits(reply.text)
+        if self._language:
+            share = self._language.spec.reading_share
+            better = self._language.message(reply.text).logits.tolist()
+            logits = [light + share * (better[head] - light) for head, light in enumerate(logits)]
+        return Reply(reply.line, *self.config.reply_heads(logits))
+
+    def meaning(self, text: str) -> Meaning:
+        if not self._language:
+            raise BundleError(f"{self.config.name} has no transformer for messages; use turnsight-base")
+        logits, vector = self._language.message(text)
+        standing = self._language.spec.standing(float(logits[1 + len(self.config.groups)]))
+        return Meaning(round(standing, 7), vector.copy())
+
     def _pending(self, trace: Trace) -> Iterator[Pending]:
-        past, agent_model = self.past(), None
+        memory, agent_model = self.new_memory(), None
 
         def events() -> Iterator[Event]:
             nonlocal agent_model
@@ -102,9 +146,14 @@ class Forecaster:
                     agent_model = trace.session.model
                 yield event
 
-        for at, reply in boundaries(events(), self.config.window, past.leave):
-            moment = past.moment(at)
-            yield Pending(moment, reply, past.read(reply) if reply else None, agent_model)
+        for at, reply in boundaries(events(), self.config.window, memory.add_old_event):
+            yield Pending(memory.snapshot(at), reply, agent_model)
+            if reply:
+                memory.add_reply(reply)
+
+
+def _likeliest(names: Sequence[str], logits: Floats | None) -> str | None:
+    return None if logits is None else names[int(logits.argmax())]
 
 
 def _text(at: Boundary, reply: UserTurn | None) -> Text:

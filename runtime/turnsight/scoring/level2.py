@@ -1,48 +1,123 @@
-"""Level 2: from the vectors at a boundary to logits."""
+"""Level 2: its inputs at a boundary, and the logits that it gives."""
 
+from collections import deque
 from collections.abc import Callable, Sequence
+from math import log1p
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from turnsight.bundle.graph import Floats, Graph
-from turnsight.bundle.manifest import D_FEAT, ForecastSpec
+from turnsight.bundle.manifest import D_FEAT, ForecastSpec, Platt
 from turnsight.errors import BundleError
+from turnsight.scoring.language import Language
 from turnsight.scoring.rendering import features
-from turnsight.trace import Event
+from turnsight.trace import Event, UserTurn
 from turnsight.trace.boundaries import Boundary
 
 Encode = Callable[[Sequence[Event]], Floats]
+Feeds = dict[str, NDArray[Any]]
+
+D_CONTEXT = 8
+RECENT_REPLIES = 3
+
+_ENDING_CHARS = 200
+_MAX_CHARS = 4000
+# The means start from this many typical replies, so that the first real one does not decide them.
+_PRIOR_REPLIES, PRIOR_READING, _PRIOR_LENGTH = 3, 0.16, 0.43
+_SIGMOID = Platt(1, 0)
 
 
-class Moment(NamedTuple):
-    """A boundary, and what is remembered there from before its window."""
+class Snapshot(NamedTuple):
+    """All that a forecast may see: a boundary, and what is remembered from before its window."""
 
     boundary: Boundary
     context: list[float]
     summary: Floats | None = None
+    recent_replies: tuple[UserTurn, ...] = ()
+
+
+class Logits(NamedTuple):
+    """Level 2's outputs at one boundary."""
+
+    heads: list[float]
+    """The correction's logit, then each kind's."""
+    ending: Floats | None = None
+    request_type: Floats | None = None
+
+
+class EarlierReplies:
+    """Sums up a conversation's replies so far, in constant memory."""
+
+    def __init__(self) -> None:
+        self._recent: deque[float] = deque(maxlen=RECENT_REPLIES)
+        self._count = _PRIOR_REPLIES
+        self._readings = _PRIOR_REPLIES * PRIOR_READING
+        self._lengths = _PRIOR_REPLIES * _PRIOR_LENGTH
+
+    def add(self, logit: float, chars: int) -> None:
+        """`logit` is `reply.onnx`'s own `corr`, so a new calibration of the readings moves no forecast."""
+        reading = _SIGMOID(logit)
+        self._recent.append(reading)
+        self._count += 1
+        self._readings += reading
+        self._lengths += _length(chars)
+
+    def features(self) -> list[float]:
+        """The first part of the input `context`."""
+        recent = self._recent or [PRIOR_READING]
+        return [
+            float(bool(self._recent)),
+            recent[-1],
+            sum(recent) / len(recent),
+            self._readings / self._count,
+            self._lengths / self._count,
+        ]
+
+
+def turn_features(at: Boundary) -> list[float]:
+    """The rest of the input `context`. An agent that ends on a question is seldom corrected."""
+    answer = at.answer.text if at.answer else ""
+    asks = any(mark in answer[-_ENDING_CHARS:] for mark in "?\N{FULLWIDTH QUESTION MARK}")
+    return [_length(len(at.request.text)), _length(len(answer)), float(asks)]
+
+
+def recent_readings(logits: Sequence[float]) -> list[float]:
+    """The input `earlier`: the transformer's readings of the latest replies, the newest first."""
+    readings = [_SIGMOID(logit) for logit in reversed(logits)]
+    return (readings + [PRIOR_READING] * RECENT_REPLIES)[:RECENT_REPLIES]
 
 
 class Level2:
-    def __init__(self, graph: Graph, encode: Encode, config: ForecastSpec) -> None:
+    def __init__(
+        self, graph: Graph, encode: Encode, config: ForecastSpec, language: Language | None = None
+    ) -> None:
         self._graph = graph
         self._encode = encode
         self._config = config
+        self._language = language
 
-    def __call__(self, moments: Sequence[Moment]) -> Floats:
-        """A row for each boundary: the correction's logit, then each group's."""
-        feeds = level2_inputs(moments, self._encode, self._config)
-        step = len(moments) if self._config.level2_takes_batches else 1
-        rows = []
-        for start in range(0, len(moments), step):
+    def __call__(self, snapshots: Sequence[Snapshot]) -> list[Logits]:
+        feeds = level2_inputs(snapshots, self._encode, self._config)
+        if self._language:
+            feeds |= _language_inputs(snapshots, self._language)
+        step = len(snapshots) if self._config.level2_takes_batches else 1
+        rows: list[Logits] = []
+        for start in range(0, len(snapshots), step):
             batch = {name: tensor[start : start + step] for name, tensor in feeds.items()}
-            rows.append(head_logits(self._graph, batch, step, len(self._config.heads.groups)))
-        return np.concatenate(rows)
+            corr, grp, *classes = self._graph.run(batch, *self._outputs)
+            heads = head_logits(self._graph, corr, grp, (step, len(self._config.groups)))
+            rows += map(Logits, heads, *classes)
+        return rows
+
+    @property
+    def _outputs(self) -> list[str]:
+        return ["corr", "grp", "ending", "request_type"] if self._language else ["corr", "grp"]
 
 
-def level2_inputs(moments: Sequence[Moment], encode: Encode, config: ForecastSpec) -> dict[str, NDArray[Any]]:
-    count, boundaries = len(moments), [moment.boundary for moment in moments]
+def level2_inputs(snapshots: Sequence[Snapshot], encode: Encode, config: ForecastSpec) -> Feeds:
+    count, boundaries = len(snapshots), [snapshot.boundary for snapshot in snapshots]
     vectors = encode([event for at in boundaries for event in (at.task, at.request, *at.window)])
     lengths = np.array([len(at.window) for at in boundaries], np.int64)
     firsts = np.cumsum(lengths + 2) - (lengths + 2)
@@ -51,7 +126,7 @@ def level2_inputs(moments: Sequence[Moment], encode: Encode, config: ForecastSpe
     for row, (at, first, length) in enumerate(zip(boundaries, firsts, lengths, strict=True)):
         vec[row, :length] = vectors[first + 2 : first + 2 + length]
         feat[row, :length] = features(at.window, at.start)
-    feeds: dict[str, NDArray[Any]] = {
+    feeds: Feeds = {
         "vec": vec,
         "feat": feat,
         "lengths": lengths,
@@ -60,18 +135,35 @@ def level2_inputs(moments: Sequence[Moment], encode: Encode, config: ForecastSpe
         "req": vectors[firsts + 1],
     }
     if config.context:
-        feeds["context"] = np.array([moment.context for moment in moments], np.float32)
+        feeds["context"] = np.array([snapshot.context for snapshot in snapshots], np.float32)
     if config.summary:
-        feeds["summ"] = np.array([moment.summary for moment in moments])
+        feeds["summ"] = np.array([snapshot.summary for snapshot in snapshots])
     return feeds
 
 
-def head_logits(graph: Graph, feeds: dict[str, NDArray[Any]], count: int, groups: int) -> Floats:
-    """The outputs `corr` and `grp`, side by side."""
-    corr, grp = graph.run(feeds, "corr", "grp")
-    if corr.size != count or grp.size != count * groups:
+def head_logits(graph: Graph, corr: Floats, grp: Floats, shape: tuple[int, int]) -> list[list[float]]:
+    """Check a graph's outputs against the expected shape of `grp`, and put them side by side."""
+    rows, groups = shape
+    if corr.size != rows or grp.size != rows * groups:
         raise BundleError(f"{graph.path}: it does not give one logit for `corr` and {groups} for `grp`")
-    logits = np.hstack([corr.reshape(count, 1), grp.reshape(count, groups)])
+    logits = np.hstack([corr.reshape(rows, 1), grp.reshape(shape)])
     if not np.isfinite(logits).all():
         raise BundleError(f"{graph.path}: damaged: it gave a logit that is not a finite number")
-    return logits
+    return list(logits.tolist())
+
+
+def _language_inputs(snapshots: Sequence[Snapshot], language: Language) -> Feeds:
+    boundaries = [snapshot.boundary for snapshot in snapshots]
+    earlier = (
+        recent_readings([float(language.message(reply.text).logits[0]) for reply in snapshot.recent_replies])
+        for snapshot in snapshots
+    )
+    return {
+        "message": np.array([language.message(at.request.text).logits for at in boundaries]),
+        "answer": np.array([language.answer(at.answer.text if at.answer else "") for at in boundaries]),
+        "earlier": np.array(list(earlier), np.float32),
+    }
+
+
+def _length(chars: int) -> float:
+    return log1p(min(chars, _MAX_CHARS)) / 10

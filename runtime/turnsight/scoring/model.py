@@ -16,8 +16,8 @@ from turnsight.errors import BundleError, InputError, TranscriptError, Transcrip
 from turnsight.readers import read_messages, read_traces
 from turnsight.scoring.conversation import Conversation
 from turnsight.scoring.forecaster import Forecaster
-from turnsight.scoring.results import FileResult, Score
-from turnsight.trace import Event, Session, Trace
+from turnsight.scoring.results import FileResult, Meaning, Reply, Score
+from turnsight.trace import Event, Session, Trace, UserTurn
 from turnsight.trace.canonical import as_event, is_framing
 
 StrPath = str | os.PathLike[str]
@@ -99,6 +99,17 @@ class Model:
             )
         return FileResult(source, tuple(scores), tuple(notes))
 
+    def read(self, text: str) -> Reply:
+        """Read one message from a person: is it a correction of an agent's work, and of which kind?"""
+        return self._forecaster.read(UserTurn(text))
+
+    def meaning(self, text: str) -> Meaning:
+        """Whether a person's message states a standing instruction, and its vector.
+
+        Raises `BundleError` if the bundle has no transformer for messages, as `turnsight-light` has none.
+        """
+        return self._forecaster.meaning(UserTurn(text).text)
+
     def conversation(self, session_id: str | None = None, agent: str = "other") -> Conversation:
         """A live conversation, whose scores equal those of the whole trace."""
         return Conversation(self._forecaster, Session(agent, session_id))
@@ -129,7 +140,8 @@ def _choose_precision(bundle: Bundle, requested: str | None) -> str:
     spec = bundle.require_forecast()
     precision = requested or ("int8" if spec.precision == "int8" else "fp32")
     if precision not in spec.precisions:
-        raise BundleError(f"{bundle.folder}: this bundle has no int8 graphs; `turnsight quantize` adds them")
+        remedy = "`turnsight quantize` adds them" if precision == "int8" else "`turnsight export` makes them"
+        raise BundleError(f"{bundle.folder}: this bundle has no {precision} graphs; {remedy}")
     return precision
 
 

@@ -4,10 +4,23 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
+from turnsight.bundle.graph import Floats
 from turnsight.trace.evidence import Fact
 
-ROW_VERSION = 3
+ROW_VERSION = 4
 """Raise this whenever the same events would give another row: cached results are keyed on it."""
+
+ENDINGS = {
+    "mid_work": "stops in the middle of its work",
+    "admits_unfinished": "admits that it is not finished",
+    "done_checked": "says it is done and checked",
+    "done_unchecked": "says it is done; names no check",
+    "routine_report": "reports a routine step",
+    "asks": "asks you to decide",
+    "explains": "explains; changes nothing",
+}
+"""Each way that a turn can end, with words that follow "the agent"."""
+REQUEST_TYPES = ("build", "fix", "looks", "discuss", "routine", "go_ahead")
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,6 +30,16 @@ class Reply:
     line: int | None
     p_correction: float | None = None
     kinds: dict[str, float] | None = None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Meaning:
+    """What the transformer makes of one message from a person, apart from its reading."""
+
+    p_standing: float
+    """The probability that it states a standing instruction, such as "always use pnpm here"."""
+    vector: Floats
+    """It has unit length, and its dot product with that of a paraphrase is high, across languages too."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,6 +80,12 @@ class Score:
     agent_model: str | None = None
     """The language model that took the turn, where the transcript says."""
     text: Text | None = None
+    ending: str | None = None
+    """The likeliest of `ENDINGS`. Like the next two, it is None if the bundle has no such head."""
+    request_type: str | None = None
+    """The likeliest of `REQUEST_TYPES`."""
+    p_standing: float | None = None
+    """The probability that the request states a standing instruction."""
 
     @property
     def likeliest_kind(self) -> str | None:
