@@ -5,13 +5,8 @@ import subprocess
 import sys
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
-from turnsight import InputError
-from turnsight.hook.command import hook_command, is_hook_command
-from turnsight.hook.entries import with_entry, without_entry
-from turnsight.hook.settings import Change
+from turnsight.hook.install import hook_command, is_hook_command
 
 ENTRY = {"type": "command", "command": "/opt/bin/turnsight hook", "timeout": 15}
 OTHER = {"type": "command", "command": "say 'fertig ✓'"}
@@ -55,55 +50,37 @@ def test_each_agent_that_is_here_gets_its_own_form(run, home, tmp_path, monkeypa
 
 
 @pytest.mark.parametrize(
-    "text",
+    "content",
     [
-        '\ufeff{\r\n\t"z": "Zoë \\u00e9 \\/",\r\n\t"a": [1.50, 1e400,2]\r\n}',
-        '{"hooks":{"Stop":[{"hooks":[{"type":"prompt","prompt":"]}"}]}]},"env":{}}',
-        '{\n    "hooks" : {\n        "PreToolUse": [ ]\n    },\n\n    "model": "x"\n}\n\n',
+        '\ufeff{\r\n\t"z": "Zoë \\u00e9 \\/ \\ud83d",\r\n\t"a": [1.50, 12345678901234567891]\r\n}'.encode(),
+        '{"z": "Zoë"}'.encode("utf-16"),
+        b'{"hooks":{"Stop":[{"hooks":[{"type":"prompt","prompt":"]}"}]}, 7]},"env":{}}',
+        b'{\n    "hooks" : {\n        "PreToolUse": [ ]\n    },\n\n    "model": "x"\n}\n\n',
     ],
 )
-def test_install_only_inserts_and_uninstall_restores_every_byte(run, path, text):
-    path.write_bytes(text.encode())
+def test_every_other_setting_stays_in_its_order(run, path, content):
+    path.write_bytes(content)
     assert run("install").code == 0
-    installed, state = path.read_bytes().decode(), path.stat()
-    kept = next(place for place, character in enumerate(text) if installed[place] != character)
-    assert installed.endswith(text[kept:])
-    assert is_hook_command(entries(path)[-1]["command"])
+    state = path.stat()
+    assert is_hook_command(json.loads(path.read_bytes())["hooks"]["Stop"][-1]["hooks"][0]["command"])
     assert run("install").out.endswith("already installed\n")
     assert (path.stat().st_ino, path.stat().st_mtime_ns) == (state.st_ino, state.st_mtime_ns)
     assert run("uninstall").code == 0
-    assert path.read_bytes() == text.encode()
+    assert json.dumps(json.loads(path.read_bytes())) == json.dumps(json.loads(content))
     assert run("uninstall").out.endswith("not installed\n")
 
 
-VALUES = st.recursive(
-    st.none() | st.integers() | st.text('é"\\,:{[ \n\u2028', max_size=4),
-    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(["hooks", "a"]), inner),
-    max_leaves=4,
-)
-
-
-@settings(deadline=None, max_examples=60)
-@given(VALUES, st.integers(0, 2), st.sampled_from([None, 2, 4, "\t"]), st.sampled_from(["\n", "\r\n"]))
-def test_the_entry_is_laid_out_like_the_rest(value, depth, indent, newline):
-    def dumped(content):
-        return json.dumps(content, indent=indent, ensure_ascii=False).replace("\n", newline)
-
-    before = [{"a": value}, {"hooks": {"b": value}, "a": 1}, {"hooks": {"Stop": [value], "b": 1}}][depth]
-    hooks = before.get("hooks", {})
-    after = before | {"hooks": hooks | {"Stop": [*hooks.get("Stop", []), {"hooks": [ENTRY]}]}}
-    assert with_entry(dumped(before), "Stop", ENTRY) == dumped(after)
-    assert without_entry(dumped(after), "Stop") == dumped(before)
-
-
-def test_an_old_entry_is_updated_in_place_and_its_neighbours_stay():
-    def text(*groups):
-        return json.dumps({"hooks": {"Stop": [{"hooks": group} for group in groups]}}, indent=2)
+def test_an_old_entry_is_updated_in_place_and_its_neighbours_stay(run, path):
+    def settings(*groups):
+        return {"hooks": {"Stop": [{"hooks": group} for group in groups]}}
 
     old = {"type": "command", "command": "turnsight hook --threads 1", "statusMessage": "Looking"}
-    before = text([old, OTHER], [OTHER], [old])
-    assert with_entry(before, "Stop", ENTRY) == text([old | ENTRY, OTHER], [OTHER])
-    assert without_entry(before, "Stop") == text([OTHER], [OTHER])
+    new = old | {"command": hook_command([]), "timeout": 15}
+    expected = {"install": settings([new, OTHER], [OTHER]), "uninstall": settings([OTHER], [OTHER])}
+    for verb, after in expected.items():
+        path.write_text(json.dumps(settings([old, OTHER], [OTHER], [old, old])))
+        assert run(verb, program=sys.argv[0]).code == 0
+        assert json.loads(path.read_bytes()) == after
 
 
 @pytest.mark.parametrize(
@@ -157,6 +134,8 @@ def test_powershell_gets_its_own_quotes(monkeypatch):
         (b'{"hooks": []}', "`hooks` is not an object"),
         (b'{"hooks": {"Stop": {}}}', "`hooks.Stop` is not a list"),
         (b'{"hooks": {}, "hooks": {}}', "`hooks` twice"),
+        (b'{"env": {"A": "1", "A": "2"}}', "`A` twice"),
+        (b'{"a": 1e400}', "Out of range"),
         ('{"a": "é"}'.encode("latin-1"), "not UTF-8"),
     ],
 )
@@ -184,7 +163,10 @@ def test_a_failed_install_does_not_exit_0(run, path, args, code):
 
 
 def test_uninstall_minds_comments_only_where_the_hook_may_be(run, path):
-    for text, code in [("// mine\n{}", 0), ("// mine\n" + with_entry("", "Stop", ENTRY), 3)]:
+    for text, code in [
+        ("// mine\n{}", 0),
+        ("// mine\n" + json.dumps({"hooks": {"Stop": [{"hooks": [ENTRY]}]}}), 3),
+    ]:
         path.write_text(text)
         assert (run("uninstall").code, path.read_text()) == (code, text)
 
@@ -241,12 +223,12 @@ def test_a_full_disk_loses_nothing(run, path, monkeypatch):
     assert (path.read_text(), list(path.parent.iterdir())) == ('{"a": 1}', [path])
 
 
-def test_the_agents_own_write_meanwhile_is_not_lost(path):
-    change = Change.plan(path, lambda text: with_entry(text, "Stop", ENTRY))
-    path.write_text('{"model": "x"}')
-    with pytest.raises(InputError, match="another program"):
-        change.make()
-    assert path.read_text() == '{"model": "x"}'
+@pytest.mark.skipif(os.name != "posix" or os.geteuid() != 0, reason="only root can write another's file")
+def test_under_sudo_the_file_stays_the_persons(run, path):
+    path.write_text("{}")
+    os.chown(path, 1234, 1234)
+    assert run("install").code == 0
+    assert (path.stat().st_uid, path.stat().st_gid, len(entries(path))) == (1234, 1234, 1)
 
 
 @posix

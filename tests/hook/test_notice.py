@@ -5,9 +5,8 @@ import re
 import pytest
 
 import turnsight
-from turnsight.hook.lag import caught_up
-from turnsight.hook.notice import forecast, notice
-from turnsight.hook.stop import MAX_INPUT, Stop, read_stop
+from turnsight.hook.notices import forecast, notice
+from turnsight.hook.stop import MAX_INPUT_BYTES, Stop, read_stop, with_last_message
 from turnsight.trace import Assistant, Thinking, UserTurn, tool_call, tool_result
 
 ASK = UserTurn("Fix the build.")
@@ -88,7 +87,7 @@ def test_a_file_that_lags_scores_as_the_whole_one_does(agent, model, example, tm
 def test_only_what_the_file_lacks_is_added(written, message, cumulative, added):
     events = [ASK, *written]
     expected = [*events, Assistant(added)] if added else events
-    assert list(caught_up(events, Stop("chat.jsonl", message, cumulative))) == expected
+    assert list(with_last_message(events, Stop("chat.jsonl", message, cumulative))) == expected
 
 
 @pytest.mark.parametrize(("margin", "speaks"), [(0, True), (1e-6, False)])
@@ -159,7 +158,7 @@ def test_the_last_message(example, fields, message):
         (b"[]", "not a JSON object"),
         (b'{"transcript_path": ', "not a JSON object"),
         (b"[" * 100_000, "not a JSON object"),
-        (b"y" * (MAX_INPUT + 1), "over the limit"),
+        (b"y" * (MAX_INPUT_BYTES + 1), "over the limit"),
         (b'{"transcript_path": 7}', "`transcript_path` in the hook's input must be text"),
         (b'{"transcript_path": "-"}', "no such transcript"),
     ],

@@ -76,9 +76,9 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     arguments = sys.argv[1:]
     if _is_agents_hook(arguments):
-        from turnsight.hook.guard import run_and_leave
+        from turnsight.hook.stop import run_and_exit
 
-        run_and_leave(lambda: _build_app(["hook"])(prog_name="turnsight"), tell)
+        run_and_exit(lambda: _build_app(["hook"])(prog_name="turnsight"), tell)
     try:
         try:
             _build_app(arguments)(prog_name="turnsight")

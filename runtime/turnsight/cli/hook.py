@@ -1,10 +1,9 @@
 """The command `hook`, which agents run, and `hook install` and `hook uninstall`, which people do."""
 
 import io
-import json
 import os
-import sys
 from collections.abc import Callable
+from dataclasses import replace
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
@@ -14,21 +13,16 @@ import typer
 
 from turnsight.cli.common import Exit, ModelOption, PrecisionOption, ThreadsOption, tell
 from turnsight.errors import InputError
-from turnsight.hook.agents import Agent, agents
-from turnsight.hook.command import hook_command
-from turnsight.hook.entries import other_uses, with_entry, without_entry
-from turnsight.hook.guard import leave_after
-from turnsight.hook.notice import notice, top_band
-from turnsight.hook.settings import Change
-from turnsight.hook.stop import read_stop
-from turnsight.masking import mask
+from turnsight.hook import install as installer
+from turnsight.hook.install import Agent, Change
+from turnsight.hook.notices import notice, top_band
+from turnsight.hook.stop import exit_after, read_stop
 from turnsight.output import json_line, printable
 from turnsight.scoring.model import load
 
 app = typer.Typer(rich_markup_mode=None, subcommand_metavar="[install | uninstall]")
 
 TIMEOUT = 10
-_GRACE = 5  # the agent waits this much longer, so that the hook ends quietly and is not reported as failed
 
 
 class AgentName(StrEnum):
@@ -67,7 +61,7 @@ def hook(
         if folder or precision or threads or timeout:
             raise typer.BadParameter(f"options go after `{context.invoked_subcommand}`")
         return
-    leave_after(timeout or TIMEOUT, tell)
+    exit_after(timeout or TIMEOUT, tell)
     if os.isatty(0):
         raise InputError(
             "an agent runs this, with JSON on standard input; see `turnsight hook install --help`"
@@ -88,27 +82,15 @@ def install(
     timeout: TimeoutOption = None,
 ) -> None:
     """Add the hook to the agents' settings, or update it there."""
-    files = _settings_files(names, settings)
-    if not files:
+    agents = _chosen_agents(names, settings)
+    if not agents:
         raise InputError("found no folder of Claude Code, Codex or Gemini CLI; name one with --agent")
-    top_band(load(folder, precision=precision, threads=threads))  # later, a fault would only be silence
+    top_band(load(folder, precision=precision, threads=threads))  # the hook itself would fail unseen
     model = folder and (folder.absolute() if folder.exists() else folder).as_posix()
     given = {"--model": model, "--precision": precision, "--threads": threads, "--timeout": timeout}
     options = [word for flag, value in given.items() if value for word in (flag, str(value))]
-
-    def add(agent: Agent, path: Path) -> None:
-        command = hook_command(options, powershell=agent.powershell and sys.platform == "win32")
-        entry = agent.entry(command, (timeout or TIMEOUT) + _GRACE)
-        try:
-            change = Change.plan(path, partial(with_entry, event=agent.event, entry=entry))
-            _carry_out(change, agent, dry_run, done="installed", idle="already installed")
-        except InputError as error:
-            group = json.dumps({"hooks": [entry]}, ensure_ascii=False)
-            raise InputError(f"{error}. To install by hand, add to `hooks.{agent.event}`: {group}") from error
-        if change and agent.next_step and not dry_run:
-            tell(agent.next_step)
-
-    _for_each(files, add)
+    add = partial(installer.install, options=options, timeout=timeout or TIMEOUT, dry_run=dry_run)
+    _change_each(agents, add, dry_run, installing=True)
 
 
 @app.command()
@@ -116,42 +98,38 @@ def uninstall(
     names: AgentsOption = None, settings: SettingsOption = None, dry_run: DryRunOption = False
 ) -> None:
     """Take the hook out of the agents' settings."""
-
-    def remove(agent: Agent, path: Path) -> None:
-        change = Change.plan(path, partial(without_entry, event=agent.event))
-        _carry_out(change, agent, dry_run, done="uninstalled", idle="not installed")
-
-    _for_each(_settings_files(names, settings) or _settings_files(list(AgentName), None), remove)
+    agents = _chosen_agents(names, settings) or list(installer.agents().values())
+    _change_each(agents, partial(installer.uninstall, dry_run=dry_run), dry_run, installing=False)
 
 
-def _settings_files(names: list[AgentName] | None, settings: Path | None) -> dict[Agent, Path]:
-    known = agents()
+def _chosen_agents(names: list[AgentName] | None, settings: Path | None) -> list[Agent]:
+    known = installer.agents()
     if settings and len(set(names or ())) != 1:
         raise typer.BadParameter("it needs exactly one --agent", param_hint="--settings")
-    if names:
-        return {known[name]: settings or known[name].settings for name in names}
-    return {agent: agent.settings for agent in known.values() if agent.is_present}
+    if not names:
+        return [agent for agent in known.values() if os.path.isdir(agent.settings.parent)]  # noqa: PTH112
+    return [replace(known[name], settings=settings or known[name].settings) for name in dict.fromkeys(names)]
 
 
-def _for_each(files: dict[Agent, Path], act: Callable[[Agent, Path], None]) -> None:
-    failed = False
-    for agent, path in files.items():
+def _change_each(
+    agents: list[Agent], make_change: Callable[[Agent], Change], dry_run: bool, *, installing: bool
+) -> None:
+    """A file that cannot be changed does not stop the others."""
+    changed, unchanged = (
+        ("installed", "already installed") if installing else ("uninstalled", "not installed")
+    )
+    code = Exit.DONE
+    for agent in agents:
         try:
-            act(agent, path)
+            change = make_change(agent)
         except InputError as error:
             tell(str(error))
-            failed = True
-    if failed:
-        raise typer.Exit(Exit.BAD_INPUT)
-
-
-def _carry_out(change: Change, agent: Agent, dry_run: bool, *, done: str, idle: str) -> None:
-    if change and dry_run:
-        for line in change.diff():  # a neighbouring line may hold a key
-            print(printable(mask(line).expandtabs(4)))
-    else:
-        if change:
-            change.make()
-        print(printable(f"{change.path}: {done if change else idle}"))
-    for command in other_uses(change.after, agent.event):
-        tell(f"{change.path}: a command of your own also runs the hook, and stays: {mask(command)}")
+            code = Exit.BAD_INPUT
+            continue
+        outcome = f"{agent.settings}: {changed if change.diff else unchanged}"
+        print(*map(printable, change.diff if dry_run and change.diff else [outcome]), sep="\n", flush=True)
+        for command in change.own_commands:
+            tell(f"{agent.settings}: a command of your own also runs the hook, and stays: {command}")
+        if installing and change.diff and agent.next_step and not dry_run:
+            tell(agent.next_step)
+    raise typer.Exit(code)

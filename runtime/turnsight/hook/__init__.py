@@ -1,1 +1,1 @@
-"""The stop hook: what it tells the person when an agent ends its turn, and its entry in their settings."""
+"""The stop hook, which shows the person a notice when an agent's turn is worth a second look."""

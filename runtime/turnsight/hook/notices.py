@@ -4,8 +4,7 @@ from dataclasses import replace
 
 from turnsight.bundle.manifest import Band
 from turnsight.errors import BundleError
-from turnsight.hook.lag import caught_up
-from turnsight.hook.stop import Stop
+from turnsight.hook.stop import Stop, with_last_message
 from turnsight.readers import read_traces
 from turnsight.scoring.model import Model
 from turnsight.scoring.results import Score
@@ -23,7 +22,7 @@ def forecast(model: Model, stop: Stop) -> Score | None:
     """The score of the turn that has just ended, or None if the agent has not acted in it."""
     scores: list[Score] = []
     for trace in read_traces(stop.transcript):
-        scores = model.score(replace(trace, events=caught_up(trace.events, stop)), last=True)
+        scores = model.score(replace(trace, events=with_last_message(trace.events, stop)), last=True)
     return scores[0] if scores and scores[0].reply is None else None
 
 
