@@ -1,8 +1,10 @@
 import json
 import os
 import shlex
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -35,6 +37,7 @@ def test_each_agent_that_is_here_gets_its_own_form(run, home, tmp_path, monkeypa
         (tmp_path / folder).mkdir(parents=True)
     done = run("install")
     assert (done.code, done.out.count(": installed"), "/hooks" in done.err) == (0, 3, True)
+    assert "trusted folder" in done.err
     files = [("a/settings.json", "Stop", 15), ("b/hooks.json", "Stop", 15)]
     files.append(("c/.gemini/settings.json", "AfterAgent", 15_000))
     for file, event, timeout in files:
@@ -89,6 +92,8 @@ def test_an_old_entry_is_updated_in_place_and_its_neighbours_stay(run, path):
         ("'/Users/R&D Team/bin/turnsight' hook --model 'org/repo#small'", True),
         ("& 'C:/Program Files/turnsight.exe' hook", True),
         ("/usr/bin/python3 -P -m turnsight hook", True),
+        ("/opt/bin/turnsight hook; exit 0", True),
+        ("turnsight hook; say done; exit 0", False),
         ("turnsight hook && say done", False),
         ("turnsight hook|tee log", False),
         ("echo turnsight hook", False),
@@ -102,6 +107,28 @@ def test_which_commands_are_ours(command, ours):
     assert is_hook_command(command) is ours
 
 
+@pytest.mark.parametrize(
+    ("agent", "event"), [("claude_code", "Stop"), ("codex", "Stop"), ("gemini", "AfterAgent")]
+)
+def test_an_entry_of_the_first_release_is_upgraded(run, tmp_path, agent, event):
+    path = shutil.copy(Path(__file__).parents[1] / f"released/saved/hooks/{agent}.json", tmp_path)
+    assert run("install", "--agent", agent, "--settings", path).out.endswith(": installed\n")
+    (entry,) = entries(Path(path), event)
+    assert entry["command"] == hook_command([])
+
+
+@posix
+def test_the_entry_exits_0_and_can_be_removed_after_the_program_is_gone(run, path, tmp_path):
+    script = tmp_path / "turnsight"
+    script.touch(0o755)
+    run("install", program=script)
+    script.unlink()
+    (entry,) = entries(path)
+    done = subprocess.run(entry["command"], shell=True, input="{}", capture_output=True, text=True)
+    assert (done.returncode, done.stdout, str(script) in done.stderr) == (0, "", True)
+    assert run("uninstall").out.endswith(": uninstalled\n")
+
+
 def test_a_command_of_the_persons_own_is_named_and_kept(run, path):
     text = json.dumps({"hooks": {"Stop": [{"hooks": [OTHER | {"command": "turnsight hook | tee log"}]}]}})
     path.write_text(text)
@@ -113,7 +140,7 @@ def test_a_frozen_program_installs_itself_under_any_name(run, path, monkeypatch)
     monkeypatch.setattr(sys, "frozen", True, raising=False)
     monkeypatch.setattr(sys, "executable", "/opt/app/sidecar-x86_64")
     assert run("install", *CLAUDE).code == 0
-    assert [entry["command"] for entry in entries(path)] == ["/opt/app/sidecar-x86_64 hook"]
+    assert [entry["command"] for entry in entries(path)] == ["/opt/app/sidecar-x86_64 hook; exit 0"]
     assert run("uninstall", *CLAUDE).out.endswith(": uninstalled\n")
 
 
@@ -121,7 +148,7 @@ def test_powershell_gets_its_own_quotes(monkeypatch):
     monkeypatch.setattr(sys, "argv", ["-c"])
     monkeypatch.setattr(sys, "executable", "C:/Users/Pat O'Neil/python.exe")
     command = hook_command([], powershell=True)
-    assert command == "& 'C:/Users/Pat O''Neil/python.exe' -P -m turnsight hook"
+    assert command == "& 'C:/Users/Pat O''Neil/python.exe' -P -m turnsight hook; exit 0"
     assert is_hook_command(command)
 
 

@@ -25,6 +25,9 @@ from turnsight.readers import homes
 Json = dict[str, Any]
 
 _GRACE_SECONDS = 5  # the agent waits this much longer than the hook does, so it never reports a timeout
+# Once turnsight is moved or uninstalled, the shell exits with 127, and Gemini CLI then retries the turn
+# without end. This ending has the same meaning in POSIX shells and in PowerShell.
+_ALWAYS_SUCCEED = "; exit 0"
 _SCRIPTS = ("turnsight", "turnsight.exe")
 _AS_MODULE = re.compile(r"(?:-[A-Za-z] )*-m turnsight hook(?: |$)")
 _QUOTED = re.compile(r"'[^']*'|\"[^\"$`]*\"")
@@ -64,7 +67,11 @@ def agents() -> dict[str, Agent]:
             next_step="Codex skips a new or changed hook until you trust it: open /hooks there",
         ),
         "gemini": Agent(
-            folders["gemini"].parent / "settings.json", "AfterAgent", timeout_scale=1000, uses_powershell=True
+            folders["gemini"].parent / "settings.json",
+            "AfterAgent",
+            timeout_scale=1000,
+            uses_powershell=True,
+            next_step="Gemini CLI runs hooks only in a trusted folder: see /permissions there",
         ),
     }
 
@@ -109,12 +116,13 @@ def hook_command(options: Sequence[str], *, powershell: bool = False) -> str:
     else:  # without -P, Python would import from the project that the agent is working in
         program = [Path(sys.executable).as_posix(), "-P", "-m", "turnsight"]
     words = [*program, "hook", *options]
-    return "& " + " ".join(map(_quote_for_powershell, words)) if powershell else shlex.join(words)
+    command = "& " + " ".join(map(_quote_for_powershell, words)) if powershell else shlex.join(words)
+    return command + _ALWAYS_SUCCEED
 
 
 def is_hook_command(command: str) -> bool:
     """Whether a command runs the hook, from any installation, and does nothing else."""
-    command = command.strip().removeprefix("& ")
+    command = command.strip().removeprefix("& ").removesuffix(_ALWAYS_SUCCEED)
     if _SHELL_SYNTAX.search(_QUOTED.sub("", command)):
         return False
     try:
