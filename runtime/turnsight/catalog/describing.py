@@ -1,4 +1,4 @@
-"""What `models list` and `models info` say of a bundle, as JSON and as text."""
+"""Describes bundles for `models list` and `models info`, as JSON and as text."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
@@ -6,13 +6,27 @@ from typing import Any
 
 from turnsight.bundle.folder import MANIFEST, Bundle
 from turnsight.bundle.store import Location
-from turnsight.catalog.verifying import adapter_of, files_of
+from turnsight.catalog.verifying import adapter_of, files_of, find_bundles
+from turnsight.errors import BundleError
 from turnsight.output import printable
 from turnsight.scoring.model import Model
 
 
+def list_bundles() -> tuple[list[dict[str, Any]], list[BundleError]]:
+    """Return a summary of each shipped or pulled bundle, and an error for each that cannot be read."""
+    summaries, errors = [], []
+    for found in find_bundles():
+        try:
+            if isinstance(found, BundleError):
+                raise found
+            summaries.append(summary(found))
+        except BundleError as error:
+            errors.append(error)
+    return summaries, errors
+
+
 def summary(located: Location) -> dict[str, Any]:
-    """From the manifest alone: no graph is read."""
+    """This reads only the manifest, and no graph."""
     bundle = Bundle.open(located.folder)
     forecast = bundle.forecast
     parts = {"forecast": forecast, "reading": forecast and forecast.reply, "adapter": adapter_of(bundle)}
@@ -27,7 +41,7 @@ def summary(located: Location) -> dict[str, Any]:
 
 
 def details(located: Location) -> dict[str, Any]:
-    """Loads the forecast, so that its fingerprint is the one that reports name."""
+    """This loads the model, so that the fingerprint is the same as in reports."""
     bundle = Bundle.open(located.folder)
     facts = summary(located) | {
         "license": located.pulled and located.pulled.license,
@@ -58,7 +72,7 @@ def details(located: Location) -> dict[str, Any]:
 
 
 def _sizes(bundle: Bundle) -> dict[str, int | None]:
-    """None for a file that is missing."""
+    """The size of a missing file is None."""
     paths = {name: bundle.folder / name for name in (MANIFEST, *files_of(bundle))}
     return {name: path.stat().st_size if path.is_file() else None for name, path in paths.items()}
 

@@ -1,4 +1,4 @@
-"""Downloads a published bundle from a Hugging Face hub into the store, whole or not at all."""
+"""Downloads a published bundle from a Hugging Face hub into the store. A failed pull changes nothing."""
 
 import hashlib
 import os
@@ -25,7 +25,7 @@ from turnsight.catalog.verifying import files_of, verify
 from turnsight.errors import BundleError, first_line
 from turnsight.files import sha256
 
-Tell = Callable[[str], None]
+Log = Callable[[str], None]
 _TIMEOUT_SECONDS = 30
 
 
@@ -42,19 +42,9 @@ class Snapshot:
         if not (isinstance(info.sha, str) and info.sha.isalnum()):
             raise BundleError(f"{repository}: the hub did not say which commit {self.revision} is")
         self.revision = info.sha
-        self._files: dict[str, Any] = {file.rfilename: file for file in info.siblings or ()}
+        self.files: dict[str, Any] = {file.rfilename: file for file in info.siblings or ()}
         license = getattr(info.card_data, "license", None)
         self.license = license if isinstance(license, str) else None
-
-    def __contains__(self, path: str) -> bool:
-        return path in self._files
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._files)
-
-    def size(self, path: str) -> int:
-        """0 if the hub does not say."""
-        return self._files[path].size or 0
 
     def fetch(self, path: str, scratch: Path) -> Path:
         """Download a file below `scratch`, and check it against the hash that the hub lists."""
@@ -62,12 +52,12 @@ class Snapshot:
             file = Path(
                 self._hub.hf_hub_download(self._repository, path, revision=self.revision, local_dir=scratch)
             )
-        listed = self._files[path]
+        listed = self.files[path]
         if listed.lfs:
-            is_whole = sha256(file) == listed.lfs.sha256
+            matches = sha256(file) == listed.lfs.sha256
         else:
-            is_whole = not listed.blob_id or _git_id(file) == listed.blob_id
-        if not is_whole:
+            matches = not listed.blob_id or _git_id(file) == listed.blob_id
+        if not matches:
             raise BundleError(f"{self._repository}: {path} arrived damaged: its hash is not the hub's")
         return file
 
@@ -76,7 +66,7 @@ class Snapshot:
         errors = self._hub.errors
         try:
             yield
-        except Exception as error:  # its HTTP library, and so its errors' base, differs between releases
+        except Exception as error:  # the base class of its errors differs between its releases
             if isinstance(error, errors.GatedRepoError):
                 cause = "it is gated: accept its terms on the hub, and set HF_TOKEN"
             elif isinstance(error, errors.RepositoryNotFoundError):
@@ -88,23 +78,23 @@ class Snapshot:
             raise BundleError(f"{self._repository}: {cause}") from error
 
 
-def pull(name: HubName, revision: str | None, tell: Tell) -> PullRecord:
-    """Raises `BundleError`, and then whatever was pulled before is still in use."""
+def pull(name: HubName, revision: str | None, log: Log) -> PullRecord:
+    """Fetch a bundle and put it in use. After a `BundleError`, the earlier revision is still in use."""
     snapshot = Snapshot(name.repository, revision)
     remote_folder = _find_bundle(name, snapshot)
-    with _changing_store(tell):
+    with _locked_store(log):
         place = name.place
-        if pulled := _intact(place, snapshot.revision):
-            tell(f"{name}: already up to date")
+        if pulled := _verified_record(place, snapshot.revision):
+            log(f"{name}: already up to date")
             return pulled
         folder = place / f"{snapshot.revision[:8]}-{secrets.token_hex(2)}"
         folder.mkdir(parents=True)
         try:
-            hashes = _fill(folder, snapshot, remote_folder, lambda news: tell(f"{name}: {news}"))
+            hashes = _download(folder, snapshot, remote_folder, lambda news: log(f"{name}: {news}"))
             pulled = PullRecord(
                 str(name), snapshot.revision, remote_folder, snapshot.license, hashes, folder.name
             )
-            if problems := verify(Bundle.open(folder)).problems:
+            if problems := verify(Location(str(name), "folder", folder)).problems:
                 raise BundleError(problems[0])
         except BaseException as error:
             shutil.rmtree(folder, ignore_errors=True)
@@ -114,39 +104,39 @@ def pull(name: HubName, revision: str | None, tell: Tell) -> PullRecord:
                 raise BundleError(str(error).replace(str(folder), str(name))) from error
             raise
         pulled.write(place)
-        for old in place.iterdir():  # the revision before, and what a killed pull left
+        for old in place.iterdir():  # remove the earlier revision, and whatever a killed pull left
             if old != folder and old.is_dir():
                 shutil.rmtree(old, ignore_errors=True)
         return pulled
 
 
-def remove(name: HubName, tell: Tell) -> None:
+def remove(name: HubName, log: Log) -> None:
     if not (place := place_of(name)):
         raise BundleError(f"{name}: no pulled model has this name")
-    with _changing_store(tell):
+    with _locked_store(log):
         (place / RECORD).unlink()
         shutil.rmtree(place)
 
 
 def _find_bundle(name: HubName, snapshot: Snapshot) -> str:
     for folder in (name.folder, posixpath.join(name.folder, PUBLISHED_FOLDER)):
-        if posixpath.join(folder, MANIFEST) in snapshot:
+        if posixpath.join(folder, MANIFEST) in snapshot.files:
             return folder
-    folders = [posixpath.dirname(path) for path in snapshot if posixpath.basename(path) == MANIFEST]
+    folders = [posixpath.dirname(path) for path in snapshot.files if posixpath.basename(path) == MANIFEST]
     others = ", ".join(str(HubName(name.repository, folder)) for folder in folders)
     hint = f"; the repository holds {others}" if others else ""
     raise BundleError(f"{name}: not a bundle: no {MANIFEST} there or in {PUBLISHED_FOLDER}/{hint}")
 
 
-def _intact(place: Path, revision: str) -> PullRecord | None:
+def _verified_record(place: Path, revision: str) -> PullRecord | None:
     with suppress(BundleError):
-        _, _, folder, pulled = Location.in_store(place)
-        if pulled and pulled.revision == revision and not verify(Bundle.open(folder), pulled).problems:
-            return pulled
+        found = Location.in_store(place)
+        if found.pulled and found.pulled.revision == revision and not verify(found).problems:
+            return found.pulled
     return None
 
 
-def _fill(folder: Path, snapshot: Snapshot, remote_folder: str, tell: Tell) -> dict[str, str]:
+def _download(folder: Path, snapshot: Snapshot, remote_folder: str, log: Log) -> dict[str, str]:
     """Fetch the manifest and then the files that it calls for. Returns their hashes."""
     scratch = folder / ".download"
 
@@ -154,11 +144,11 @@ def _fill(folder: Path, snapshot: Snapshot, remote_folder: str, tell: Tell) -> d
         return posixpath.join(remote_folder, file)
 
     snapshot.fetch(remote(MANIFEST), scratch).replace(folder / MANIFEST)
-    files = files_of(Bundle.open(folder), lambda file: remote(file) in snapshot)
-    if missing := [file for file in files if remote(file) not in snapshot]:
+    files = files_of(Bundle.open(folder), lambda file: remote(file) in snapshot.files)
+    if missing := [file for file in files if remote(file) not in snapshot.files]:
         raise BundleError(f"{folder}: the repository lacks {remote(missing[0])}")
-    size = sum(snapshot.size(remote(file)) for file in files)
-    tell(f"fetching {size / 1e6:.1f} MB" if size else "fetching")
+    size = sum(snapshot.files[remote(file)].size or 0 for file in files)
+    log(f"fetching {size / 1e6:.1f} MB" if size else "fetching")
     for file in files:
         snapshot.fetch(remote(file), scratch).replace(folder / file)
     shutil.rmtree(scratch)
@@ -166,8 +156,8 @@ def _fill(folder: Path, snapshot: Snapshot, remote_folder: str, tell: Tell) -> d
 
 
 @contextmanager
-def _changing_store(tell: Tell) -> Iterator[None]:
-    """One process at a time, since each clears away the folders that are not its own."""
+def _locked_store(log: Log) -> Iterator[None]:
+    """Only one process may change the store, because a pull deletes the other folders of its bundle."""
     from filelock import FileLock, Timeout
 
     store = store_folder()
@@ -177,7 +167,7 @@ def _changing_store(tell: Tell) -> Iterator[None]:
         try:
             held = lock.acquire(timeout=0)
         except Timeout:
-            tell("waiting for another pull to end")
+            log("waiting for another pull to end")
             held = lock.acquire()
         with held:
             yield
@@ -186,7 +176,7 @@ def _changing_store(tell: Tell) -> Iterator[None]:
 
 
 def _import_hub() -> ModuleType:
-    """With its telemetry off, or it would tell the hub which coding agent is running."""
+    """Turn its telemetry off first, because that tells the hub which coding agent is running."""
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     import huggingface_hub.errors
 

@@ -1,18 +1,20 @@
-"""Which files make up a bundle, whether they are whole, and whether it runs."""
+"""Checks that a bundle's files match their hashes, and that its graphs run."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from turnsight.adapter import load_adapter
 from turnsight.adapter.spec import BASE_TEMPLATE, BASE_TOKENIZER, HEAD, AdapterSpec
 from turnsight.bundle.folder import ENCODER, ENCODER_INT8, LEVEL2, MANIFEST, REPLY, TOKENIZER, Bundle
-from turnsight.bundle.store import RECORD, PullRecord
+from turnsight.bundle.store import RECORD, Location, locate, places, shipped_bundles
 from turnsight.errors import BundleError, TurnsightError, first_line
 from turnsight.files import sha256
 from turnsight.scoring.model import Model
 from turnsight.trace import Assistant, UserTurn
 
+_GRAPH_OR_WEIGHTS = re.compile(r"\w[\w.-]*\.onnx(?:[._]data)?", re.ASCII)
+_WEIGHTS_SUFFIXES = (".data", "_data")
 _QUESTION = "Does it run?"
 _CONVERSATION = (UserTurn(_QUESTION), Assistant("It does."), UserTurn("Are you sure?"), Assistant("Yes."))
 
@@ -20,25 +22,38 @@ _CONVERSATION = (UserTurn(_QUESTION), Assistant("It does."), UserTurn("Are you s
 @dataclass(frozen=True, slots=True)
 class Verification:
     problems: list[str]
-    checked: list[str]
-    """The files that have a hash to be compared with."""
-    unhashed: list[str]
+    summary: str
 
 
-def verify(bundle: Bundle, pulled: PullRecord | None = None) -> Verification:
-    """Compare each file with the manifest and the pull's record, then run every graph once."""
-    recorded = pulled.sha256 if pulled else {}
-    names = list(dict.fromkeys([*files_of(bundle), *recorded]))
-    problems = [problem for name in names if (problem := _file_problem(bundle, name, recorded.get(name)))]
-    if not problems:
+def find_bundles(names: Sequence[str] = ()) -> Iterator[Location | BundleError]:
+    """Yield the named bundles, or else all. An error is yielded too, so that it does not hide the rest."""
+    if not names:
+        yield from shipped_bundles()
+    for name in names or places():
         try:
+            yield locate(name) if isinstance(name, str) else Location.in_store(name)
+        except BundleError as error:
+            yield error
+
+
+def verify(found: Location | BundleError) -> Verification:
+    """Compare each file with the hashes in the manifest and the pull's record, and run each graph once."""
+    if isinstance(found, BundleError):
+        return Verification([str(found)], "")
+    recorded = found.pulled.sha256 if found.pulled else {}
+    try:
+        bundle = Bundle.open(found.folder)
+        names = list(dict.fromkeys([*files_of(bundle), *recorded]))
+        problems = [problem for name in names if (problem := _file_problem(bundle, name, recorded.get(name)))]
+        if not problems:
             _run(bundle)
-        except TurnsightError as error:
-            problems.append(str(error))
-    hashed = {*bundle.hashes, *recorded}
-    return Verification(
-        problems, [name for name in names if name in hashed], [name for name in names if name not in hashed]
-    )
+    except TurnsightError as error:
+        problems = [str(error)]
+    if problems:
+        return Verification(problems, f"{found.name}: failed{'; pull it again' if found.pulled else ''}")
+    unhashed = [name for name in names if name not in bundle.hashes and name not in recorded]
+    summary = f"{found.name}: runs; hashes match for {len(names) - len(unhashed)} of {len(names)} files"
+    return Verification([], f"{summary}; no hash for {', '.join(unhashed)}" if unhashed else summary)
 
 
 def _file_problem(bundle: Bundle, name: str, recorded: str | None) -> str | None:
@@ -63,16 +78,12 @@ def _run(bundle: Bundle) -> None:
             load_adapter(bundle.folder, precision=precision).score(_QUESTION)
 
 
-_GRAPH_OR_WEIGHTS = re.compile(r"\w[\w.-]*\.onnx(?:[._]data)?", re.ASCII)
-_WEIGHTS_SUFFIXES = (".data", "_data")
-
-
 def adapter_of(bundle: Bundle) -> AdapterSpec | None:
-    return None if bundle.manifest.get("adapter") is None else AdapterSpec.of(bundle)
+    return AdapterSpec.of(bundle) if bundle.has_adapter else None
 
 
 def files_of(bundle: Bundle, exists: Callable[[str], bool] | None = None) -> list[str]:
-    """All but the manifest, chosen by their roles: a manifest cannot add a pickle or code to them.
+    """List the files beside the manifest. They are chosen by role, so a manifest cannot add code to them.
 
     `exists` says whether an optional file is there, by default in the bundle's folder.
     """
