@@ -1,11 +1,14 @@
 import json
 import shutil
+import sys
 
+import platformdirs
 import pytest
+from platformdirs import macos, unix, windows
 
 import turnsight
 from turnsight.bundle.folder import Bundle
-from turnsight.bundle.store import HubName, shipped
+from turnsight.bundle.store import HubName, shipped, store_folder
 from turnsight.catalog.verifying import files_of
 
 ADAPTER = "smollm2-135m-adapter"
@@ -34,6 +37,27 @@ def test_names_do_not_share_a_place_in_the_store():
     names = ["a/b", "a/b#c", "a/b#c/d", "a/b#c--d", "a/b-c", "a-b/c"]
     assert len({HubName.parse(name).place for name in names}) == len(names)
     assert HubName.parse("a/b--c") is None
+
+
+@pytest.mark.parametrize(
+    ("platform", "folders", "xdg", "expected"),
+    [
+        ("linux", unix.Unix, False, "home/.local/share/turnsight/models"),
+        ("linux", unix.Unix, True, "xdg/turnsight/models"),
+        ("darwin", macos.MacOS, False, "home/Library/Application Support/turnsight/models"),
+        ("darwin", macos.MacOS, True, "home/Library/Application Support/turnsight/models"),
+        ("win32", windows.Windows, True, "local/turnsight/Models"),
+    ],
+)
+def test_the_store_is_where_the_first_release_had_it(tmp_path, monkeypatch, platform, folders, xdg, expected):
+    monkeypatch.delenv("TURNSIGHT_MODELS_DIR")
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "xdg") if xdg else "")
+    monkeypatch.setattr(windows, "get_win_folder", lambda _: str(tmp_path / "local"))
+    monkeypatch.setattr(platformdirs, "PlatformDirs", folders)
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "platform", platform)
+        found = store_folder().relative_to(tmp_path).as_posix()
+    assert found.lower() == expected.lower() if platform == "win32" else found == expected
 
 
 def test_a_folder_comes_before_a_name(tmp_path, model):

@@ -11,6 +11,7 @@ A pull fills a new folder and then replaces the record, so a reader always finds
 import json
 import os
 import re
+import sys
 from pathlib import Path
 from typing import NamedTuple, Self
 from urllib.parse import quote
@@ -128,6 +129,8 @@ def shipped_bundles() -> list[Location]:
 def store_folder() -> Path:
     if chosen := os.environ.get("TURNSIGHT_MODELS_DIR"):
         return Path(chosen)
+    if sys.platform == "darwin":  # platformdirs would follow XDG_DATA_HOME, away from what is already pulled
+        return Path.home() / "Library/Application Support/turnsight/models"
     import platformdirs  # most runs never look in the store
 
     return platformdirs.user_data_path("turnsight", appauthor=False) / "models"
