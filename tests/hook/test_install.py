@@ -169,9 +169,10 @@ def test_powershell_gets_its_own_quotes(monkeypatch):
 def test_a_refusal_is_a_failure_and_spares_the_other_agents(run, home, path, content, cause):
     path.write_bytes(content)
     done = run("install", *CLAUDE, "--agent", "gemini")
-    assert (done.code, done.err.count("\n"), path.read_bytes()) == (3, 1, content)
-    assert cause in done.err
-    assert is_hook_command(json.loads(done.err.partition("`hooks.Stop`: ")[2])["hooks"][0]["command"])
+    refusal, next_step = done.err.splitlines()
+    assert (done.code, cause in refusal, path.read_bytes()) == (3, True, content)
+    assert "trusted folder" in next_step
+    assert is_hook_command(json.loads(refusal.partition("`hooks.Stop`: ")[2])["hooks"][0]["command"])
     assert entries(home / ".gemini/settings.json", "AfterAgent")
 
 
