@@ -8,9 +8,8 @@ import turnsight
 from made_up import write_lines
 from turnsight.batch.repeats import without_repeats
 from turnsight.bundle.manifest import Heads, Platt
-from turnsight.evaluation.cases import Truth, read_cases
-from turnsight.evaluation.refitted_bundle import refitted_manifest
-from turnsight.evaluation.refitting import Refit, split_by_time
+from turnsight.evaluation.calibration import Refit, refitted_manifest, split_by_time
+from turnsight.evaluation.figures import Truth, read_cases
 
 
 def cases_of(transcripts):

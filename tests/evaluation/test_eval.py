@@ -11,8 +11,7 @@ from made_up import write_lines
 from turnsight import FileResult
 from turnsight.batch.repeats import without_repeats
 from turnsight.evaluation import gathering
-from turnsight.evaluation.cases import Truth, labelled_cases, read_cases
-from turnsight.evaluation.figures import Evaluation
+from turnsight.evaluation.figures import Evaluation, Truth, labelled_cases, read_cases
 from turnsight.evaluation.labels import Label, read_labels
 from turnsight.evaluation.report import evaluation_lines
 from turnsight.readers import Found

@@ -3,7 +3,7 @@ from math import isnan
 import numpy as np
 import pytest
 
-from turnsight.evaluation.rates import Comparison, Rate, Verdict
+from turnsight.evaluation.rates import Comparison, Rate, Trend
 
 
 def conversations(random, count, turns=10, mean=0.2):
@@ -53,7 +53,7 @@ def test_with_one_turn_each_a_comparison_is_close_to_students_test():
 def test_no_change_is_seldom_called_one():
     random, later = np.random.default_rng(0), [False] * 150 + [True] * 150
     verdicts = [Comparison.of(*conversations(random, 30), later).verdict for _ in range(200)]
-    assert 0.9 <= verdicts.count(Verdict.NOISE) / len(verdicts) < 1
+    assert 0.9 <= verdicts.count(Trend.NOISE) / len(verdicts) < 1
 
 
 def test_a_real_change_has_a_direction_unless_a_side_is_too_small():
@@ -62,8 +62,8 @@ def test_a_real_change_has_a_direction_unless_a_side_is_too_small():
     later = np.arange(600) >= 300
     names += [f"late {name}" for name in names]
     fell = Comparison.of(early + late, names, later)
-    assert fell.verdict is Verdict.LOWER
+    assert fell.verdict is Trend.LOWER
     assert fell.interval[0] < fell.difference == pytest.approx(np.mean(late) - np.mean(early))
-    assert Comparison.of(early + late, names, ~later).verdict is Verdict.HIGHER
-    assert Comparison.of(early + late, names, np.arange(600) >= 560).verdict is Verdict.TOO_FEW
-    assert Comparison.of(early, names[:300], [False] * 300).verdict is Verdict.TOO_FEW
+    assert Comparison.of(early + late, names, ~later).verdict is Trend.HIGHER
+    assert Comparison.of(early + late, names, np.arange(600) >= 560).verdict is Trend.TOO_FEW
+    assert Comparison.of(early, names[:300], [False] * 300).verdict is Trend.TOO_FEW

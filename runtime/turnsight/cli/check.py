@@ -12,8 +12,7 @@ from turnsight.checking.entire import score_range
 from turnsight.checking.policy import Policy
 from turnsight.checking.reports import CheckFormat, render
 from turnsight.checking.reports.wording import inert
-from turnsight.checking.settings import SettingsError
-from turnsight.checking.settings_file import find_settings, read_settings
+from turnsight.checking.settings import SettingsError, find_settings, read_settings
 from turnsight.checking.transcripts import FinalScorer
 from turnsight.checking.verdict import Outcome, Verdict
 from turnsight.cli.common import Exit, ModelOption, PrecisionOption, ThreadsOption, tell

@@ -20,7 +20,7 @@ from turnsight.output import json_line
 from turnsight.scoring.model import Model, load
 
 if TYPE_CHECKING:
-    from turnsight.evaluation.cases import Case, Truth
+    from turnsight.evaluation.figures import Case, Truth
 
 PathsArgument = Annotated[
     list[str] | None,
@@ -76,8 +76,7 @@ def calibrate(
     no_cache: NoCacheOption = False,
 ) -> None:
     """Copy a bundle, with its probabilities refitted to you or your team."""
-    from turnsight.evaluation.refitted_bundle import check_destination, write_refitted
-    from turnsight.evaluation.refitting import Refit
+    from turnsight.evaluation.calibration import Refit, check_destination, write_refitted
     from turnsight.evaluation.report import refit_lines
 
     model, tally = load(folder, precision=precision, threads=threads), Tally(tell)
@@ -96,7 +95,7 @@ def calibrate(
 def _gather(
     model: Model, paths: list[str], labels: Path | None, tally: Tally, *, cache: bool
 ) -> tuple[list["Case"], "Truth"]:
-    from turnsight.evaluation.cases import Truth
+    from turnsight.evaluation.figures import Truth
     from turnsight.evaluation.gathering import gather_labels, gather_readings
 
     if labels is None:

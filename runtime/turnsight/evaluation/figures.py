@@ -1,23 +1,73 @@
-"""How well forecasts did on a set of cases: overall, in parts, and beside two baselines."""
+"""Pairs each forecast with what followed it, and measures the forecasts overall and in parts."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from enum import StrEnum
 from math import isnan, nan
 from pathlib import PurePath
 from typing import Any, Self
 
 import numpy as np
 
+from turnsight.batch.repeats import Turn
 from turnsight.evaluation import metrics
-from turnsight.evaluation.cases import READS_AS_CORRECTION, Case, Truth
+from turnsight.evaluation.labels import GROUPS, Label, match_labels
+from turnsight.scoring.results import Score
 
+READS_AS_CORRECTION = 0.5
 MIN_GROUPS = 5
-"""Resampling fewer gives an interval that looks narrow and means nothing."""
+"""With fewer groups, resampling gives an interval that is much too narrow, so none is reported."""
+
+
+class Truth(StrEnum):
+    """What forecasts are judged against."""
+
+    LABELS = "labels"
+    READINGS = "readings"
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    """One turn's forecast, and what a label or a reading says about the reply that followed."""
+
+    score: Score
+    outcome: float
+    """The chance that the reply was a correction: 0 or 1 by a label, in between by a reading."""
+    kinds: Mapping[str, float]
+    """The same for each kind that is known."""
+    group: str
+    """Cases of one group are not independent, so they are resampled together."""
+    after_correction: bool
+    """Whether the reply before this one, which asked for the turn, is known to be a correction."""
+
+    @property
+    def corrected(self) -> bool:
+        return self.outcome >= READS_AS_CORRECTION
+
+
+def labelled_cases(scores: Sequence[Score], labels: Iterable[Label]) -> Iterator[Case]:
+    """The boundaries of one transcript that have a label."""
+    matched = match_labels(labels, [score.line for score in scores])
+    for index, label in sorted(matched.items()):
+        before = matched.get(index - 1) if scores[index].turn > 1 else None
+        # A correction that names no kind could be of any kind, so its kinds are unknown.
+        known = GROUPS if label.kinds or not label.correction else ()
+        kinds = {kind: float(label.correction and kind in label.kinds) for kind in known}
+        after_correction = before is not None and before.correction
+        yield Case(scores[index], float(label.correction), kinds, label.group, after_correction)
+
+
+def read_cases(turns: Iterable[Turn]) -> Iterator[Case]:
+    """The turns whose reply the bundle has read."""
+    for turn in turns:
+        if (reply := turn.score.reply) and reply.p_correction is not None:
+            after_correction = (turn.request_reading or 0) >= READS_AS_CORRECTION
+            yield Case(turn.score, reply.p_correction, reply.kinds or {}, turn.conversation, after_correction)
 
 
 @dataclass(frozen=True)
 class Ranking:
-    """How well some number puts corrections first. What cannot be measured is NaN."""
+    """How well a score ranks corrections above other replies. A figure is NaN if it cannot be measured."""
 
     turns: int
     corrections: int
@@ -26,13 +76,13 @@ class Ranking:
     auroc_interval: tuple[float, float]
     auroc_within_project: float
     projects: int
-    """How many had enough of both classes to count in that mean."""
+    """How many projects had enough of both classes to count in `auroc_within_project`."""
     average_precision: float
 
 
 @dataclass(frozen=True)
 class Fit:
-    """How near probabilities came to what happened."""
+    """How close the probabilities came to the outcomes."""
 
     mean_forecast: float
     mean_outcome: float
@@ -42,7 +92,7 @@ class Fit:
 
 @dataclass(frozen=True)
 class Figures(Fit, Ranking):
-    """All that is measured of a probability."""
+    """The ranking and calibration figures of one probability."""
 
     precision_top_10: float
     coverage_at_80_precision: float
@@ -50,6 +100,8 @@ class Figures(Fit, Ranking):
 
 @dataclass(frozen=True)
 class Evaluation:
+    """How well a bundle did on a set of turns. docs/evaluation.md describes each field."""
+
     model: str
     against: Truth
     groups: int
@@ -156,7 +208,7 @@ def _mean(values: Sequence[float]) -> float:
 
 
 def plain(value: Any) -> Any:
-    """JSON has no NaN, so what could not be measured is null."""
+    """JSON has no NaN, so a figure that could not be measured becomes null."""
     if isinstance(value, dict):
         return {name: plain(item) for name, item in value.items()}
     if isinstance(value, list):

@@ -9,7 +9,7 @@ from turnsight.batch.notes import Notes
 from turnsight.batch.repeats import without_repeats
 from turnsight.batch.tally import Tally
 from turnsight.errors import BundleError, InputError
-from turnsight.evaluation.cases import Case, labelled_cases, read_cases
+from turnsight.evaluation.figures import Case, labelled_cases, read_cases
 from turnsight.evaluation.labels import Label, read_labels
 from turnsight.readers import Found, discover, find_files
 from turnsight.scoring.model import Model

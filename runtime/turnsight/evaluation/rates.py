@@ -39,7 +39,7 @@ class Rate:
         return cls(len(readings), count, rate, (_share(log_odds - margin), _share(log_odds + margin)))
 
 
-class Verdict(StrEnum):
+class Trend(StrEnum):
     LOWER = "lower"
     HIGHER = "higher"
     NOISE = "noise"
@@ -52,7 +52,7 @@ class Comparison:
     after: Rate
     difference: float
     interval: tuple[float, float]
-    verdict: Verdict
+    verdict: Trend
 
     @classmethod
     def of(cls, readings: Sequence[float], conversations: Sequence[str], is_after: Sequence[bool]) -> Self:
@@ -61,7 +61,7 @@ class Comparison:
         before, after = (Rate.of(values[side].tolist(), names[side].tolist()) for side in (~later, later))
         difference = after.rate - before.rate
         if min(before.conversations, after.conversations) < MIN_GROUPS:
-            return cls(before, after, difference, (nan, nan), Verdict.TOO_FEW)
+            return cls(before, after, difference, (nan, nan), Trend.TOO_FEW)
         conversation = _numbered(conversations)
         early_sums, early, late_sums, late = (
             _totals(conversation, column) for column in (values * ~later, ~later, values * later, later)
@@ -69,7 +69,7 @@ class Comparison:
         differences = _rates_without_each(late_sums, late) - _rates_without_each(early_sums, early)
         margin = max(_student(early), _student(late)) * _error(differences)
         low, high = max(difference - margin, -1.0), min(difference + margin, 1.0)
-        verdict = Verdict.LOWER if high < 0 else Verdict.HIGHER if low > 0 else Verdict.NOISE
+        verdict = Trend.LOWER if high < 0 else Trend.HIGHER if low > 0 else Trend.NOISE
         return cls(before, after, difference, (low, high), verdict)
 
 

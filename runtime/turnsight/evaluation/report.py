@@ -3,9 +3,8 @@
 from collections.abc import Iterator, Sequence
 from math import isnan
 
-from turnsight.evaluation.cases import READS_AS_CORRECTION, Truth
-from turnsight.evaluation.figures import MIN_GROUPS, Evaluation, Figures, Ranking
-from turnsight.evaluation.refitting import Refit
+from turnsight.evaluation.calibration import Refit
+from turnsight.evaluation.figures import MIN_GROUPS, READS_AS_CORRECTION, Evaluation, Figures, Ranking, Truth
 from turnsight.output import printable
 
 _AGAINST = {Truth.LABELS: "labels", Truth.READINGS: "its own readings of the replies (no labels)"}

@@ -8,8 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from turnsight.batch.repeats import reading
-from turnsight.evaluation.cases import READS_AS_CORRECTION, Case, read_cases
-from turnsight.evaluation.figures import Figures, forecast_figures
+from turnsight.evaluation.figures import READS_AS_CORRECTION, Case, Figures, forecast_figures, read_cases
 from turnsight.evaluation.metrics import CALIBRATION_BINS
 from turnsight.evaluation.rates import Comparison, Rate
 from turnsight.scanning.gathering import DatedTurn, History

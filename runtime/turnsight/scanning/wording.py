@@ -7,7 +7,7 @@ from datetime import datetime, time
 from math import isnan
 
 from turnsight.evaluation.figures import MIN_GROUPS
-from turnsight.evaluation.rates import Comparison, Rate, Verdict
+from turnsight.evaluation.rates import Comparison, Rate, Trend
 from turnsight.evaluation.report import FEW_CORRECTIONS, is_mostly_noise
 from turnsight.masking import mask
 from turnsight.output import printable
@@ -101,12 +101,12 @@ def comparison(compared: Comparison, date: datetime) -> tuple[str, str]:
         for side in (compared.before, compared.after)
     )
     rates = f"Before {moment(date)}: {before}. From then on: {after}."
-    if compared.verdict is Verdict.TOO_FEW:
+    if compared.verdict is Trend.TOO_FEW:
         return rates, f"Too few to tell from noise: that takes {MIN_GROUPS} conversations on each side."
     change, low, high = (f"{100 * value:+.1f}" for value in (compared.difference, *compared.interval))
     meaning = (
         "within noise"
-        if compared.verdict is Verdict.NOISE
+        if compared.verdict is Trend.NOISE
         else "more than noise, though your work may have changed too"
     )
     return rates, f"{change} points (95% interval {low} to {high}): {meaning}."

@@ -1,5 +1,7 @@
 """Fits a bundle's probabilities to earlier transcripts, and checks the fit on later ones."""
 
+import json
+import shutil
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
@@ -9,11 +11,12 @@ from typing import Any, Self
 
 import numpy as np
 
+from turnsight.bundle.folder import MANIFEST, Bundle
 from turnsight.bundle.manifest import ForecastSpec, Platt
-from turnsight.errors import InputError
+from turnsight.errors import InputError, first_line
 from turnsight.evaluation import metrics
-from turnsight.evaluation.cases import Case, Truth
-from turnsight.evaluation.figures import Fit, fit
+from turnsight.evaluation.figures import Case, Fit, Truth, fit
+from turnsight.files import staged_folder
 
 MIN_TURNS = 200
 MIN_OF_EACH_CLASS = 30
@@ -21,6 +24,7 @@ MIN_TO_FIT = 15  # of each class, for a slope to mean anything
 MIN_TO_CHECK = 30
 EARLIER_SHARE = 0.7
 MIN_SLOPE = 0.1  # a flat or falling fit would lose the order of the turns
+_SUFFIX = "-calibrated"
 _ROUNDING = 5e-8  # a score of 0 or 1 is one that was rounded
 
 
@@ -146,3 +150,51 @@ def _forecasts(cases: Sequence[Case]) -> list[float]:
 
 def _outcomes(cases: Sequence[Case]) -> list[float]:
     return [case.outcome for case in cases]
+
+
+def check_destination(bundle: Bundle, out: Path) -> None:
+    """Raises `InputError` unless `out` is a new or empty folder outside the bundle."""
+    try:
+        if out.resolve().is_relative_to(bundle.folder.resolve()):
+            raise InputError(f"{out}: is in the bundle, which is never changed; choose another folder")
+        if out.exists() and (not out.is_dir() or any(out.iterdir())):
+            raise InputError(f"{out}: already exists; choose a new or empty folder")
+    except (OSError, RuntimeError) as error:  # before Python 3.13, a loop of links is the latter
+        raise InputError(f"{out}: {first_line(error)}") from error
+
+
+def write_refitted(bundle: Bundle, refit: Refit, out: Path) -> None:
+    """Built aside and then moved, so that a failure leaves no half of a bundle."""
+    check_destination(bundle, out)
+    manifest = json.dumps(refitted_manifest(bundle.manifest, refit), indent=1) + "\n"
+    try:
+        with staged_folder(out, last=MANIFEST) as scratch:
+            _copy_contents(bundle.folder, scratch)
+            (scratch / MANIFEST).write_text(manifest, encoding="utf-8", newline="\n")
+    except OSError as error:
+        raise InputError(f"{out}: cannot be written: {first_line(error)}") from error
+
+
+def refitted_manifest(manifest: dict[str, Any], refit: Refit) -> dict[str, Any]:
+    """The new probabilities, without the figures that were measured under the old."""
+    record = refit.to_json()
+    entries = {key: value for key, value in manifest.items() if key != "metrics"}
+    entries["model"] = str(manifest["model"]).removesuffix(_SUFFIX) + _SUFFIX
+    entries["platt"] = manifest["platt"] | record.pop("platt")
+    entries["base_rate"], entries["bands"] = record.pop("base_rate"), record.pop("bands")
+    entries["calibration"] = record
+    if isinstance(int8 := manifest.get("int8"), dict):
+        entries["int8"], entries["precision"] = int8 | {"verdict": None}, "fp32"
+    return entries
+
+
+def _copy_contents(source: Path, target: Path) -> None:
+    """Without links or permissions: the original may be read-only, or links into a download cache."""
+    for path in source.iterdir():
+        if path.name.startswith("."):
+            continue
+        if path.is_dir():
+            (target / path.name).mkdir()
+            _copy_contents(path, target / path.name)
+        else:
+            shutil.copyfile(path, target / path.name)
