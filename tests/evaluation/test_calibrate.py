@@ -3,11 +3,12 @@ import math
 from dataclasses import replace
 
 import pytest
+from msgspec import structs
 
 import turnsight
 from made_up import write_lines
 from turnsight.batch.repeats import without_repeats
-from turnsight.bundle.manifest import Heads, Platt
+from turnsight.bundle.manifest import Platt
 from turnsight.evaluation.calibration import Refit, refitted_manifest, split_by_time
 from turnsight.evaluation.figures import Truth, read_cases
 
@@ -31,7 +32,7 @@ def warnings():
 
 @pytest.fixture
 def refit(model, warnings):
-    config = replace(model.config, heads=Heads(("not_done",), Platt(0.5, -1), {"not_done": Platt(1, 0)}))
+    config = structs.replace(model.config, platt={"corr": Platt(0.5, -1), "grp_not_done": Platt(1, 0)})
     return lambda transcripts: Refit.of(cases_of(transcripts), config, Truth.READINGS, warnings.append)
 
 

@@ -1,10 +1,10 @@
 import json
 import shutil
-from dataclasses import replace
 from math import isnan
 from types import SimpleNamespace
 
 import pytest
+from msgspec import structs
 from sklearn.metrics import average_precision_score, brier_score_loss, roc_auc_score
 
 from made_up import write_lines
@@ -163,8 +163,7 @@ def test_without_labels_or_paths_it_judges_the_machines_history_by_readings(
     run, model, history, monkeypatch, tmp_path
 ):
     scores_of = {scores[0].source: tuple(scores) for scores in history(lambda p: p / 2)}
-    heads = replace(model.config.heads, kinds={})
-    config = replace(model.config, heads=heads, reply=SimpleNamespace(heads=heads))
+    config = structs.replace(model.config, platt={"corr": model.config.heads.correction})
     reader = SimpleNamespace(name="reader", config=config, bundle=model.bundle)
     monkeypatch.setattr("turnsight.cli.evaluation.load", lambda *_, **__: reader)
     monkeypatch.setattr(gathering, "discover", lambda: [Found(source, True) for source in scores_of])
