@@ -1,4 +1,4 @@
-"""A damaged file loses only the damage, and says so once."""
+"""A damaged file loses only its damaged records, and gets one warning."""
 
 import gzip
 
@@ -23,7 +23,7 @@ def test_a_half_written_last_line_is_silent(tmp_path, name):
 
 
 @pytest.mark.parametrize("at", [1, 3])
-@pytest.mark.parametrize("line", [b'{"type": "us', b"warning: low battery", b"42", b"\xff\x00\xfe"])
+@pytest.mark.parametrize("line", [b'{"type": "us', b"warning: low battery", b"42", b"\xff\xfd\x00"])
 @pytest.mark.parametrize("name", c.LOGS)
 def test_a_bad_line_is_skipped_and_named(tmp_path, name, line, at):
     events, (warning,) = read(save(tmp_path, with_line(name, line, at)))
@@ -31,12 +31,28 @@ def test_a_bad_line_is_skipped_and_named(tmp_path, name, line, at):
     assert f"1 damaged record at line {at} " in warning
 
 
-def test_a_record_written_straight_after_a_torn_one_is_kept(tmp_path):
-    lines = CLAUDE.split(b"\n")
-    lines[4] = lines[0][:30] + lines[4]
-    events, (warning,) = read(save(tmp_path, b"\n".join(lines)))
-    assert events == read(save(tmp_path, CLAUDE))[0]
-    assert "line 5" in warning
+def test_a_nul_in_the_first_two_bytes_means_utf16_so_the_file_is_refused(tmp_path):
+    with pytest.raises(UnknownFormatError):
+        events_of(save(tmp_path, with_line("claude_code", b"\xff\x00\xfe", at=1)))
+
+
+@pytest.mark.parametrize("name", c.FILES)
+def test_lines_that_end_in_a_lone_cr_are_refused_by_name(tmp_path, name):
+    with pytest.raises(TranscriptError, match="lone CR"):
+        events_of(save(tmp_path, c.FILES[name].replace("\n", "\r")))
+
+
+@pytest.mark.parametrize(
+    ("ending", "cause"),
+    [
+        (b'{"type": "summary"}\n', "line 6 (more text follows"),
+        (b"\x1a", "line 6 (more text follows"),
+        (b"\n\x1a", "line 7 (not JSON)"),
+    ],
+)
+def test_text_after_the_last_record_is_not_taken_for_an_unfinished_line(tmp_path, ending, cause):
+    _, (warning,) = read(save(tmp_path, CLAUDE.rstrip() + ending))
+    assert cause in warning
 
 
 @pytest.mark.parametrize("name", sorted(c.FILES.keys() - {"codex_exec"}))

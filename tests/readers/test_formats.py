@@ -9,6 +9,11 @@ from readers.reading import brief, events_of, save
 from turnsight.readers import read_traces
 from turnsight.trace.boundaries import boundaries
 
+# The test conversation has no times in these formats.
+WITHOUT_TIMES = (
+    *("claude_stream", "codex_exec", "canonical", "cursor", "anthropic", "openai", "responses"),
+    *("openhands", "openhands_v0", "openhands_folder", "atif", "swe_agent", "mini_swe_agent"),
+)
 STORED = {
     "opencode_store": lambda folder: c.write_store(folder / "opencode.db", c.opencode()),
     "openhands_folder": lambda folder: c.write_event_folder(folder / "s", c.openhands()),
@@ -47,7 +52,9 @@ def test_the_same_edit_and_command(name, path):
     assert events.count("call run pytest") == 1
 
 
-def test_times_are_iso_8601(path):
+def test_times_are_iso_8601(name, path):
     (trace,) = read_traces(path)
     times = {trace.session.started_at, *(event.time for event in trace.events)} - {None}
-    assert {datetime.fromisoformat(time).date().isoformat() for time in times} <= {"2026-03-01"}
+    assert {datetime.fromisoformat(time).date().isoformat() for time in times} == (
+        set() if name in WITHOUT_TIMES else {"2026-03-01"}
+    )

@@ -10,11 +10,11 @@ import pytest
 from readers import conversation as c
 from readers.reading import events_of, read, save, write
 from turnsight import TranscriptError
-from turnsight.readers import limits
+from turnsight.readers import streams
 from turnsight.trace.boundaries import boundaries
 
 CLAUDE = c.FILES["claude_code"]
-BIG = "x" * 3 * limits.MIB
+BIG = "x" * 3 * streams.MIB
 
 
 @pytest.mark.parametrize(
@@ -24,12 +24,12 @@ BIG = "x" * 3 * limits.MIB
         ("MAX_DOCUMENT", c.FILES["atif"].replace("done", BIG), "document is over the limit of 2 MiB"),
         ("MAX_DOCUMENT", c.aider() + BIG, "document is over the limit of 2 MiB"),
         ("MAX_DECOMPRESSED", gzip.compress((CLAUDE + BIG).encode()), "decompressed size is over the limit"),
-        ("MAX_VALUES", f'{CLAUDE}{{"a": [{"[]," * 2 * limits.MIB}0]}}\n', "line 7: .* JSON values"),
+        ("MAX_VALUES", f'{CLAUDE}{{"a": [{"[]," * 2 * streams.MIB}0]}}\n', "line 7: .* JSON values"),
     ],
     ids=["line", "json", "markdown", "decompressed", "values"],
 )
 def test_a_file_past_a_limit_is_refused(tmp_path, monkeypatch, limit, content, cause):
-    monkeypatch.setattr(limits, limit, 2 * limits.MIB)
+    monkeypatch.setattr(streams, limit, 2 * streams.MIB)
     with pytest.raises(TranscriptError, match=cause):
         events_of(save(tmp_path, content))
 
@@ -37,7 +37,7 @@ def test_a_file_past_a_limit_is_refused(tmp_path, monkeypatch, limit, content, c
 def test_nesting_too_deep_costs_a_line_or_refuses_a_document(tmp_path):
     deep = "[" * 100_000 + "]" * 100_000
     events, (warning,) = read(save(tmp_path, f'{CLAUDE}{{"a": {deep}}}\n'))
-    assert (len(events), "nested deeper" in warning) == (8, True)
+    assert (len(events), "nested too deeply" in warning) == (8, True)
     with pytest.raises(TranscriptError, match="nested deeper than the limit"):
         events_of(save(tmp_path, f'{{\n"steps": {deep}\n}}'))
 
@@ -52,7 +52,7 @@ def test_a_line_with_a_30_mb_image(tmp_path):
 @pytest.mark.parametrize("unit", ["a", "1", " ", "`", "\\", "[", "<system-reminder>", "\nError"])
 def test_a_megabyte_of_one_thing_in_a_prompt_a_command_and_its_output(tmp_path, unit):
     """A pattern that backtracked would keep this from ending."""
-    flood = unit * (limits.MIB // len(unit))
+    flood = unit * (streams.MIB // len(unit))
     for name, text in c.FILES.items():
         inserted = flood if name in c.MARKDOWN else json.dumps(flood)[1:-1]
         for words in ("Rename", "pytest", "1 failed"):
@@ -61,7 +61,7 @@ def test_a_megabyte_of_one_thing_in_a_prompt_a_command_and_its_output(tmp_path, 
 
 
 def test_brackets_and_commas_in_strings_are_not_counted_as_values(tmp_path):
-    text = CLAUDE.replace("1 failed", "[," * limits.MAX_VALUES)
+    text = CLAUDE.replace("1 failed", "[," * streams.MAX_VALUES)
     assert len(events_of(save(tmp_path, text))) == 8
 
 
@@ -82,7 +82,7 @@ def test_the_real_limits_refuse_within_a_gigabyte(tmp_path, opening, filler):
     with gzip.open(tmp_path / "big", "wb", compresslevel=1) as file:
         file.write(opening.encode())
         for _ in range(300 if filler == "x" else 30):
-            file.write(filler.encode() * limits.MIB)
+            file.write(filler.encode() * streams.MIB)
     script = (
         "import resource, sys, turnsight\n"
         "resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30))\n"

@@ -127,7 +127,7 @@ def test_a_live_store_is_read_with_its_log(tmp_path):
 def test_other_and_damaged_databases_are_refused(tmp_path):
     with closing(sqlite3.connect(tmp_path / "other.db")) as other:
         other.execute("CREATE TABLE t (x)")
-    with pytest.raises(UnknownFormatError, match="not OpenCode's"):
+    with pytest.raises(UnknownFormatError, match="SQLite database, but not one"):
         events_of(tmp_path / "other.db")
     with pytest.raises(TranscriptError, match="SQLite store"):
         events_of(save(tmp_path, c.write_store(tmp_path / "whole.db", c.opencode()).read_bytes()[:5000]))

@@ -3,7 +3,7 @@
 from itertools import accumulate
 from random import Random
 
-import orjson
+import msgspec
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -60,7 +60,7 @@ def test_a_mutated_file_is_refused_or_gives_events_that_survive_conversion(tmp_p
     except TranscriptError as error:
         assert str(error).startswith(f"{path}: ")
         return
-    trace = save(tmp_path, b"\n".join(map(orjson.dumps, converted(path))), "trace")
+    trace = save(tmp_path, b"\n".join(map(msgspec.json.encode, converted(path))), "trace")
     again = events_of(trace)
     assert read(trace)[1] == []
     assert [render(event, 600).encode() for event in again] == [
@@ -72,7 +72,9 @@ def test_a_mutated_file_is_refused_or_gives_events_that_survive_conversion(tmp_p
 def assert_no_boundary_depends_on_its_reply(folder, text):
     lines = text.encode().split(b"\n")
     ends = [0, *accumulate(len(line) + 1 for line in lines)]
-    for boundary, reply in list(boundaries(events_of(save(folder, text)), 24)):
+    found = list(boundaries(events_of(save(folder, text)), 24))
+    assert found[0][1], "the conversation has no reply to check"
+    for boundary, reply in found:
         if reply:
             prefix = save(folder, text.encode()[: ends[reply.line - 1]])
             assert list(boundaries(events_of(prefix), 24))[-1] == (boundary, None)

@@ -66,5 +66,7 @@ def test_specstory_never_takes_a_commands_output_for_the_command_or_for_speech(s
     events = events_of(shared / "transcripts/samples/specstory" / name)
     commands = [event.command for event in events if event.kind == "tool_call"]
     speech = [event.text for event in events if event.kind == "assistant"]
+    assert commands
+    assert speech
     assert not [text for text in commands if text.startswith("Chunk ID")]
     assert not [text for text in speech if text.startswith("Tool use:")]

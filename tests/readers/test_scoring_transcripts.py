@@ -18,6 +18,7 @@ from turnsight.batch.tally import Tally
 from turnsight.readers import find_files, read_traces
 from turnsight.scoring.table import table_lines
 from turnsight.trace import event_to_json, trace_to_json
+from turnsight.trace.boundaries import boundaries
 
 
 def forecasts(scores):
@@ -42,12 +43,20 @@ def test_live_equals_whole(model, tmp_path, name):
 
 
 @pytest.mark.parametrize("name", c.FILES)
-def test_a_mutated_file_gives_rows_or_says_why_not(model, tmp_path, name):
+def test_a_mutated_file_gives_valid_rows_or_an_error_that_names_it(model, tmp_path, name):
     for seed in range(8):
-        result = model.score_file(save(tmp_path, mutated(name, Random(seed))), text=True)
-        assert result.scores or result.error or result.warnings
+        path = save(tmp_path, mutated(name, Random(seed)))
+        result = model.score_file(path, text=True)
+        if result.error:
+            assert result.error.startswith(f"{path}: ")
+            continue
+        found = [at for trace in read_traces(path) for at, _ in boundaries(trace.events, 1)]
+        assert [(score.turn, score.events) for score in result.scores] == [
+            (at.turn, at.events) for at in found
+        ]
         for score in result.scores:
-            assert json.dumps(score.to_json(), ensure_ascii=False, allow_nan=False).encode()
+            row = json.loads(json.dumps(score.to_json(), ensure_ascii=False, allow_nan=False).encode())
+            assert 0 < row["p_correction"] < 1
 
 
 @pytest.mark.parametrize("name", c.FILES)

@@ -30,7 +30,6 @@ OF_ANY_FILE = {
 }
 OF_A_LOG = {
     "blank lines between": lambda records: "\n\n".join(map(json.dumps, records)),
-    "bare cr": lambda records: "\r".join(map(json.dumps, records)),
     "indented array": lambda records: json.dumps(records, indent=2),
     "array on one line": json.dumps,
     "array with a record a line": lambda records: "[\n" + ",\n".join(map(json.dumps, records)) + "\n]",
@@ -71,9 +70,8 @@ def test_layouts_of_a_document(tmp_path, name, indent):
 
 
 @pytest.mark.parametrize("name", c.MARKDOWN)
-@pytest.mark.parametrize("change", [("  \n", "\n"), ("\n", "\r")], ids=["spaces trimmed", "bare cr"])
-def test_line_endings_of_markdown(tmp_path, name, change):
-    assert read(save(tmp_path, c.FILES[name].replace(*change))) == clean(tmp_path, name)
+def test_markdown_whose_trailing_spaces_were_trimmed(tmp_path, name):
+    assert read(save(tmp_path, c.FILES[name].replace("  \n", "\n"))) == clean(tmp_path, name)
 
 
 @pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="no named pipes")

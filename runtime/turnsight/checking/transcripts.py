@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from turnsight.errors import TranscriptError, UnknownFormatError
 from turnsight.readers import find_files, read_traces
-from turnsight.readers.parsing import parse_json
+from turnsight.readers.records import parse_json
 from turnsight.scoring.model import Model
 from turnsight.scoring.results import FileResult, Score
 from turnsight.trace import Event, UserTurn

@@ -1,4 +1,8 @@
-"""Transcripts in, traces out. A file's content decides its format, never its name."""
+"""Reads transcripts into traces. The format is detected from a file's content, never from its name.
+
+A file goes through `streams` (bytes), `records` (JSON objects or lines), `registry` (which reader), and then
+its reader in `formats/` (events). The readers share `base`, `fields` and `calls`.
+"""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -7,12 +11,10 @@ from typing import Any
 from warnings import warn as python_warning
 
 from turnsight.errors import InputError, TranscriptError, TranscriptWarning
-from turnsight.readers.damage import Damage, naming
-from turnsight.readers.detection import open_reader
-from turnsight.readers.discovery import discover, homes
 from turnsight.readers.files import Found, find_files, identity_files
-from turnsight.readers.opening import STANDARD_INPUT
-from turnsight.readers.warnings import FileWarning, WarningCode, describe_skipped
+from turnsight.readers.registry import discover, homes, open_reader
+from turnsight.readers.streams import STANDARD_INPUT
+from turnsight.readers.warnings import Damage, FileWarning, WarningCode, describe_skipped, errors_naming
 from turnsight.trace import Session, Trace
 from turnsight.trace.text import well_formed_json
 
@@ -38,10 +40,10 @@ READER_VERSION = 4
 
 
 def read_traces(path: str | os.PathLike[str], warn: Callable[[str], None] | None = None) -> Iterator[Trace]:
-    """The conversations in a transcript; `-` is standard input.
+    """Yield the conversations in a transcript. The path `-` means standard input.
 
-    Events are streamed if each trace is walked before the next is asked for. `warn` hears, once and
-    at the end, of what was skipped. Raises `TranscriptError`, perhaps while a trace is being walked.
+    Events are streamed if you iterate over each trace before you ask for the next. If records were skipped,
+    `warn` is called once, at the end. `TranscriptError` can also be raised while you iterate over a trace.
     """
     warnings: list[FileWarning] = []
     yield from read_file(path, warnings.append)
@@ -54,7 +56,7 @@ def read_file(path: str | os.PathLike[str], on_warning: Callable[[FileWarning], 
     source = os.fspath(path)
     damage = Damage()
     with ExitStack() as stack:
-        with naming(source):
+        with errors_naming(source):
             reader, records = open_reader(source, damage, stack)
         yield from reader.traces(records)
     if damage and not (reader.found_events or reader.session.subagent):
@@ -65,7 +67,7 @@ def read_file(path: str | os.PathLike[str], on_warning: Callable[[FileWarning], 
 
 def peek_session(source: str) -> Session | None:
     """The session of a file that holds only one, from its first records. None for any other file."""
-    with suppress(TranscriptError), ExitStack() as stack, naming(source):
+    with suppress(TranscriptError), ExitStack() as stack, errors_naming(source):
         reader, records = open_reader(source, Damage(), stack)
         if reader.one_session_per_file and (session := next(reader.traces(records)).session).id:
             return session
@@ -73,9 +75,9 @@ def peek_session(source: str) -> Session | None:
 
 
 def read_messages(messages: Iterable[Mapping[str, Any]]) -> Trace:
-    """A list of OpenAI or Anthropic messages. Raises `InputError` for one that cannot be read.
+    """Read a list of OpenAI or Anthropic messages. Raises `InputError` for one that cannot be read.
 
-    Those of an unknown role or type are skipped, with a `TranscriptWarning`.
+    Messages of an unknown role or type are skipped, with a `TranscriptWarning`.
     """
     from turnsight.readers.formats.messages import MessagesReader
 

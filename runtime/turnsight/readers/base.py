@@ -1,43 +1,74 @@
-"""What all readers share."""
+"""The base class of all readers. To add a format, subclass `Reader` and list it in `registry.py`."""
 
+import sqlite3
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from itertools import chain
 from typing import Any, ClassVar
 
 from turnsight.errors import InputError
-from turnsight.readers.damage import Damage, naming
+from turnsight.readers.calls import Calls
 from turnsight.readers.fields import Record, iso_time, string_or_none
+from turnsight.readers.files import Home
 from turnsight.readers.records import Records
+from turnsight.readers.warnings import Damage, errors_naming
 from turnsight.trace import Event, Harness, Session, Trace, UserTurn
 
-# Checking each field's type first would cost every clean record to spare a rare bad one.
+# Readers do not check each field's type first, because that would slow down every good record.
 _BAD_RECORD = (InputError, TypeError, AttributeError, LookupError, ValueError, OverflowError, RecursionError)
+
+_KEYS_TO_REMEMBER = 100_000
 
 
 class NewConversation(Event):
-    """What a reader yields between conversations. When it resumes, `session` is a fresh one."""
+    """A reader yields this between conversations. After the yield, its `session` is a new, empty one."""
 
 
 class Reader(ABC):
-    """Turns one transcript's records into events, in the order of the file."""
+    """Turns one transcript's records into events, in the order of the file.
+
+    A subclass implements `read` and at least one of the three `recognises` methods. If its agent keeps
+    transcripts in a fixed place, it also implements `home`.
+    """
 
     agent: ClassVar[str]
     supplies_prompt: ClassVar[bool] = True
+    """Whether to add an empty prompt when the agent acts before any prompt."""
     one_session_per_file: ClassVar[bool] = False
+    """Whether the first records describe the whole file, so that a scan can select the file by them."""
 
     def __init__(self, source: str | None, damage: Damage) -> None:
         self.source, self.damage = source, damage
         self.session = Session(self.agent)
+        self.calls = Calls()
         self.line: int | None = None
         self.time: str | None = None
         self.found_events = False
 
     @staticmethod
-    @abstractmethod
+    def home() -> Home | None:
+        """Where the agent keeps its transcripts on this machine. The folder need not exist."""
+        return None
+
+    @staticmethod
     def recognises(record: Record) -> bool:
-        """Whether only this format has such a record."""
+        """Whether this JSON record can only come from this format."""
+        return False
+
+    @staticmethod
+    def recognises_text(lines: list[str]) -> bool:
+        """Whether a text file with these first lines has this format. `read` then gets `{"text": line}`."""
+        return False
+
+    @staticmethod
+    def recognises_store(tables: set[str]) -> bool:
+        """Whether an SQLite store with these tables has this format. If so, implement `store_records`."""
+        return False
+
+    def store_records(self, store: sqlite3.Connection) -> Records:
+        """The rows of the store, as records for `read`."""
+        raise NotImplementedError
 
     @abstractmethod
     def read(self, record: Record) -> Iterable[Event]:
@@ -47,14 +78,14 @@ class Reader(ABC):
         """The events that were still held back when the file ended."""
         return ()
 
-    def name_session(self, value: Any) -> Iterator[Event]:
-        """Take a header's id. A different one starts a conversation, as where files were joined."""
+    def set_session_id(self, value: Any) -> Iterator[Event]:
+        """Set the session's id. A different id starts a new conversation, as happens in joined files."""
         if self.session.id not in (None, value):
             yield NewConversation()
         self.session.id = string_or_none(value)
 
     def each(self, items: Any, read: Callable[[Record], Iterable[Event]], name: str) -> Iterator[Event]:
-        """Read the list inside a record, where a bad item costs only itself."""
+        """Read each item of a list inside a record. A bad item is skipped, and the others are kept."""
         if not isinstance(items, list):
             raise TypeError(type(items))
         for number, item in enumerate(items, 1):
@@ -64,16 +95,16 @@ class Reader(ABC):
                 self.damage.note(self.line or f"{name} {number}", _cause(error))
 
     def traces(self, records: Records) -> Iterator[Trace]:
-        """Each conversation that has events or, if none has, one empty trace."""
+        """Yield each conversation that has events. If there is none, yield one empty trace."""
         events = self._events(records)
         while True:
             session = self.session
             conversation = self._conversation(events)
             if opening := self._opening(conversation):
                 self.found_events = True
-                unwalked: deque[Event] = deque()
-                yield Trace(chain(opening, conversation, unwalked), session, self.source)
-                unwalked.extend(conversation)  # for a caller that collects the traces first
+                unread: deque[Event] = deque()
+                yield Trace(chain(opening, conversation, unread), session, self.source)
+                unread.extend(conversation)  # the caller may ask for the next trace before it reads this one
             if self.session is session:
                 break
         if not self.found_events:
@@ -98,7 +129,7 @@ class Reader(ABC):
             yield event
 
     def _events(self, records: Records) -> Iterator[Event]:
-        with naming(self.source or "messages"):
+        with errors_naming(self.source or "messages"):
             for number, (line, record) in enumerate(records, 1):
                 self.line, self.time = line, iso_time(record.get("timestamp"))
                 try:
@@ -115,3 +146,21 @@ def _cause(error: Exception) -> str:
     if isinstance(error, RecursionError):
         return "nested too deeply"
     return str(error) if isinstance(error, InputError) else "a field is missing or has the wrong type"
+
+
+class Seen:
+    """Finds records that were written twice. It remembers at least the latest 100,000 keys."""
+
+    def __init__(self) -> None:
+        self._recent: set[int] = set()
+        self._older: set[int] = set()
+
+    def repeats(self, key: Hashable) -> bool:
+        """Whether `key` was given before."""
+        digest = hash(key)
+        if digest in self._recent or digest in self._older:
+            return True
+        if len(self._recent) == _KEYS_TO_REMEMBER:
+            self._older, self._recent = self._recent, set()
+        self._recent.add(digest)
+        return False

@@ -1,16 +1,19 @@
-"""Tool calls and results, for the agents whose tools differ in little but their names."""
+"""Pairs tool calls with their results, for the agents whose tools differ mainly in their names."""
 
 import re
-from typing import Any, NamedTuple
+from collections import deque
+from typing import Any, Generic, NamedTuple, TypeVar
 
-from turnsight.readers.fields import Record, string, string_or_none
-from turnsight.readers.parsing import arguments
-from turnsight.readers.pending import Pending
+from turnsight.readers.fields import Record, string, string_or_none, unique_id
+from turnsight.readers.records import parse_json
 from turnsight.trace import Assistant, Diff, Event, Harness, Thinking, ToolCall, diff, tool_call, tool_result
 from turnsight.trace.text import MAX_ARGUMENT, clip
 from turnsight.trace.tools import patch_hunks, replacement_hunk
 
-# In lower case and without underscores, since `read_file`, `ReadFile` and `readFile` are all in use.
+_T = TypeVar("_T")
+_MAX_PENDING = 1000  # no agent runs more at once, so an older call will never get its result
+
+# The names are in lower case and have no underscores, because agents spell them in several ways.
 _TOOLS_BY_OP = {
     "read": "read readfile readmanyfiles readlints view viewimage goto scrollup scrolldown",
     "edit": "edit editfile editnotebook multiedit replace strreplace searchreplace insert patch applypatch"
@@ -28,7 +31,7 @@ _OTHER_PATHS = ("absolute_path", "dir_path", "target_file", "target_notebook")
 _OLD = ("old_string", "oldString", "old_str", "oldText")
 _NEW = ("new_string", "newString", "new_str", "newText", "content", "contents", "file_text", "insert_text")
 _PATCH = ("input", "patch", "patchText")
-# With these an agent speaks or thinks, and their results only echo that.
+# An agent uses these tools to speak or think. Their results only repeat its words.
 _SPEECH: dict[str, tuple[type[Assistant | Thinking], str]] = {
     "finish": (Assistant, "message"),
     "task_complete": (Assistant, "summary"),
@@ -41,12 +44,40 @@ _ERRORS = (
 _EXIT_CODE = re.compile(
     r'(?:exit code:?|exited with code|<returncode>|"(?:exit_code|returncode)":) ?-?([0-9])', re.IGNORECASE
 )
-# A harness's own header, which outranks whatever the program went on to print.
+# The harness writes this header, so it is more reliable than anything that the program printed.
 _EXIT_CODE_HEADER = re.compile(
     r'(?:Exit code:?|<returncode>|\{\s*+"(?:exit_code|returncode)":'
     r"|Chunk ID: \w++\nWall time: .*+\nProcess exited with code) ?-?([0-9])"
 )
-_STATUS_CHARS = 200  # a status opens or closes the output
+_STATUS_CHARS = 200  # a status is at the start or the end of the output
+
+
+class Pending(Generic[_T]):
+    """Keeps a value for each call until its result comes. Calls without a usable id pair in order."""
+
+    def __init__(self) -> None:
+        self._by_id: dict[str, _T] = {}
+        self._in_order: deque[_T] = deque(maxlen=_MAX_PENDING)
+
+    def add(self, call_id: str | None, value: _T) -> None:
+        if not (key := unique_id(call_id)):
+            self._in_order.append(value)
+            return
+        self._by_id[key] = value
+        if len(self._by_id) > _MAX_PENDING:
+            del self._by_id[next(iter(self._by_id))]
+
+    def pop(self, call_id: str | None) -> _T | None:
+        if key := unique_id(call_id):
+            return self._by_id.pop(key, None)
+        return self._in_order.popleft() if self._in_order else None
+
+    def __contains__(self, call_id: str | None) -> bool:
+        return call_id in self._by_id
+
+    def clear(self) -> None:
+        self._by_id.clear()
+        self._in_order.clear()
 
 
 class _Call(NamedTuple):
@@ -73,21 +104,32 @@ class Calls:
     def result(
         self, call_id: Any, output: str, status: str | None = None, applied: list[Diff] | None = None
     ) -> list[Event]:
-        """Without a `status`, the output decides it. `applied` is the edit as the agent recorded it."""
+        """If `status` is None, the output decides it. `applied` is the edit as the agent recorded it."""
         call_id = string_or_none(call_id)
         call = self.pending.pop(call_id) or _Call()
-        status = status or apparent_status(output, call.op)
+        status = status or status_from_output(output, call.op)
         if status == "ok" and (call.is_speech or applied or call.diffs):
             return [*(applied or call.diffs)]
         return [tool_result(output, status, call_id=call_id)]
 
     def refused(self, call_id: Any) -> list[Event]:
-        """The person said no. The output is dropped, since it may quote their correction."""
+        """The person rejected the call. The output is dropped, because it may quote their correction."""
         return [*self.result(call_id, "The user rejected this tool call.", "denied"), Harness("denial")]
 
 
+def arguments(value: Any) -> Record:
+    """A call's arguments as an object. A model wrote this JSON, so it may be invalid."""
+    try:
+        parsed = parse_json(value) if isinstance(value, str) else value
+    except ValueError:
+        parsed = None
+    if isinstance(parsed, dict):
+        return parsed
+    return {"input": string(value)} if value else {}
+
+
 def call_and_diffs(tool: str, args: Record, call_id: str | None = None) -> tuple[ToolCall, list[Diff]]:
-    """The call, and what it will have changed if it succeeds."""
+    """Return the call, and the edits that it makes if it succeeds."""
     op = _OP_OF_TOOL.get(tool.lower().replace("_", ""))
     if op == "edit":
         op = _OP_OF_EDITOR_COMMAND.get(string_or_none(args.get("command")) or "", op)
@@ -103,8 +145,8 @@ def call_and_diffs(tool: str, args: Record, call_id: str | None = None) -> tuple
     return call, diffs
 
 
-def apparent_status(output: str, op: str) -> str:
-    """For formats with no error flag."""
+def status_from_output(output: str, op: str) -> str:
+    """Work out a result's status from its output, for formats that have no error flag."""
     if op in ("run", "git", "external"):
         if header := _EXIT_CODE_HEADER.match(output[:_STATUS_CHARS]):
             return "ok" if header[1] == "0" else "error"
@@ -117,7 +159,9 @@ def apparent_status(output: str, op: str) -> str:
 
 def _replacements(args: Record) -> list[str]:
     edits = args["edits"] if isinstance(args.get("edits"), list) else [args]
-    edits = [edit for edit in edits if isinstance(edit, dict)]  # a model wrote them, so this is no damage
+    edits = [
+        edit for edit in edits if isinstance(edit, dict)
+    ]  # a bad item is the model's mistake, not damage
     hunks = (replacement_hunk(_first_text(edit, _OLD), _first_text(edit, _NEW)) for edit in edits)
     return [hunk for hunk in hunks if hunk]
 

@@ -1,8 +1,10 @@
-"""Reading the fields of a record. A wrong type raises TypeError, which counts as damage."""
+"""Helpers that read the fields of a record. A wrong type raises `TypeError`, which counts as damage."""
 
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Any
+
+from turnsight.trace import Assistant, Event, Thinking
 
 Record = dict[str, Any]
 
@@ -17,17 +19,17 @@ def string(value: Any) -> str:
 
 
 def string_or_none(value: Any) -> str | None:
-    """A field that no model reads, so that one of another type costs only itself."""
+    """A field that no model reads. A value of another type is dropped, and the record is kept."""
     return value if isinstance(value, str) else None
 
 
-def identity(value: Any) -> str | None:
-    """An id, unless a redactor has made it the same as others."""
+def unique_id(value: Any) -> str | None:
+    """An id, or None if it is missing or was redacted and so is no longer unique."""
     return value if value and isinstance(value, str) and "REDACTED" not in value else None
 
 
 def iso_time(value: Any) -> str | None:
-    """A time in ISO 8601, from such text or from seconds or milliseconds since 1970."""
+    """A time in ISO 8601, from ISO text or from seconds or milliseconds since 1970."""
     if isinstance(value, str):
         if value[10:11] == "T" and value[4] == "-":
             return value
@@ -55,7 +57,7 @@ def text_of(content: Any) -> str:
 
 
 def without_blocks(text: str, tags: Iterable[str]) -> str:
-    """`text` without any whole `<tag>...</tag>` of these tags."""
+    """Remove each complete `<tag>...</tag>` of these tags."""
     for tag in tags if "</" in text else ():
         opening, closing = f"<{tag}>", f"</{tag}>"
         kept, position = [], 0
@@ -68,3 +70,15 @@ def without_blocks(text: str, tags: Iterable[str]) -> str:
 
 def between_tags(text: str, tag: str) -> str:
     return text.partition(f"<{tag}>")[2].partition(f"</{tag}>")[0].strip()
+
+
+def said(content: Any) -> list[Event]:
+    """The agent's message as a list of one event, or of none if it is empty."""
+    text = text_of(content).strip()
+    return [Assistant(text)] if text else []
+
+
+def thought(content: Any) -> list[Event]:
+    """The agent's reasoning as a list of one event, or of none if it is empty."""
+    text = text_of(content).strip()
+    return [Thinking(text)] if text else []

@@ -1,4 +1,4 @@
-"""From the paths that a person names to the files to read."""
+"""Finds the files to read: below the paths that a person names, or in an agent's own folder."""
 
 import os
 import re
@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from turnsight.errors import first_line
-from turnsight.readers import limits
+from turnsight.readers.streams import MAX_DOCUMENT, STANDARD_INPUT
 
 _EVENT_FILE = re.compile(r"event-([0-9]+)-.*\.json")
 _CONTINUATION = re.compile(r"\.cont-[0-9]+\.json$")
@@ -24,13 +24,41 @@ class Found(NamedTuple):
     """The agent in whose home it was discovered."""
 
 
+class Home(NamedTuple):
+    """The place where an agent keeps its transcripts."""
+
+    folder: Path
+    patterns: tuple[str, ...]
+    """Globs below the folder. They leave out subagents, if those have a folder of their own."""
+
+    def transcripts(self) -> list[Path]:
+        paths = {path for pattern in self.patterns for path in self._glob(pattern)}
+        names: dict[Path, set[str]] = {}
+        for path in paths:
+            names.setdefault(path.parent, set()).add(path.name)
+        return sorted(path for path in paths if not _is_superseded(path.name, names[path.parent]))
+
+    def _glob(self, pattern: str) -> list[Path]:
+        is_right_kind = os.path.isdir if pattern.endswith("/events") else os.path.isfile
+        try:
+            return [path for path in self.folder.glob(pattern) if is_right_kind(path)]
+        except OSError:  # treat a folder that cannot be entered like one that does not exist
+            return []
+
+
+def configured_path(variable: str | None, default: str | Path) -> Path:
+    """The path in an environment variable, or else `default`. A leading `~` is expanded in both."""
+    path = (variable and os.environ.get(variable)) or default
+    return Path(os.path.expanduser(path))  # noqa: PTH111 - Path.expanduser raises for a user without a home
+
+
 def find_files(paths: Iterable[str], on_error: Callable[[str], None]) -> Iterator[Found]:
-    """Each path that is no folder, and each file below those that are, in order of name.
+    """Yield each named file, and each file below a named folder, in order of name.
 
     A folder of OpenHands events is one transcript. Links to folders are not followed.
     """
     for path in paths:
-        if path != "-" and os.path.isdir(path):  # noqa: PTH112 - Path.is_dir raises where this says no
+        if path != STANDARD_INPUT and os.path.isdir(path):  # noqa: PTH112 - Path.is_dir can raise
             yield from _below(path, on_error)
         else:
             yield Found(path, expected=True)
@@ -60,7 +88,7 @@ def event_files(folder: Path) -> list[Path]:
 
 
 def continuation(files: list[Path], reference: str) -> Path | None:
-    """Where the ATIF trajectory in `files` goes on. Only its own folder is looked in."""
+    """The file that continues the ATIF trajectory in `files`. It must be in the same folder."""
     name = reference.replace("\\", "/").rpartition("/")[2]
     numbered = _CONTINUATION.search(name)
     renamed_alike = [files[0].stem + numbered[0]] if numbered else []
@@ -68,25 +96,24 @@ def continuation(files: list[Path], reference: str) -> Path | None:
     return next((file for file in candidates if file not in files and os.path.isfile(file)), None)  # noqa: PTH113
 
 
-def is_superseded(name: str, siblings: Collection[str]) -> bool:
-    """Whether another file in the same folder holds all that this one does."""
+def _is_superseded(name: str, siblings: Collection[str]) -> bool:
+    """Whether another file in the same folder holds everything that this one holds."""
     if name.endswith((".zst", ".gz")):
         return name.rpartition(".")[0] in siblings
     if _CONTINUATION.search(name):
         return _CONTINUATION.sub(".json", name) in siblings
-    return (
-        name.startswith("session-") and name.endswith(".json") and f"{name}l" in siblings
-    )  # Gemini resumed it
+    # When Gemini CLI resumes a `.json` session, it copies it to a `.jsonl` file.
+    return name.startswith("session-") and name.endswith(".json") and f"{name}l" in siblings
 
 
 def _continued_in(file: Path) -> str | None:
-    if not file.is_file():  # looking into a pipe would empty it
+    if not file.is_file():  # reading a pipe here would use up its content
         return None
     with file.open("rb") as stream:
         opening = stream.read(4096)
         if b'"ATIF-' not in opening and b'"continued_trajectory_ref"' not in opening:
             return None
-        found = _CONTINUED_IN.search(opening + stream.read(limits.MAX_DOCUMENT))
+        found = _CONTINUED_IN.search(opening + stream.read(MAX_DOCUMENT))
     return found[1].decode(errors="replace") if found else None
 
 
@@ -100,7 +127,7 @@ def _below(top: str, on_error: Callable[[str], None]) -> Iterator[Found]:
         if len(others) < len(names):
             yield Found(folder, expected=True)
         for name in sorted(others):
-            source = os.path.join(folder, name)  # noqa: PTH118 - Path would respell what was typed
+            source = os.path.join(folder, name)  # noqa: PTH118 - Path would normalise what the person typed
             # A pipe or a socket would never end, and a link may lead nowhere.
-            if os.path.isfile(source) and not is_superseded(name, others):  # noqa: PTH113
+            if os.path.isfile(source) and not _is_superseded(name, others):  # noqa: PTH113
                 yield Found(source, expected=name.endswith(_JSON_LINES))

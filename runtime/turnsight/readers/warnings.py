@@ -1,8 +1,14 @@
-"""Warnings about a file. Programs decide by a warning's code, and only reports use its sentence."""
+"""What can go wrong with a file. Programs decide by a warning's code, and only reports use its sentence."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import StrEnum
+
+from turnsight.errors import TranscriptError, first_line
+
+_TYPES_TO_NAME = 3
+_NAME_CHARS = 40
 
 
 class WarningCode(StrEnum):
@@ -60,3 +66,60 @@ def describe_skipped(warnings: Iterable[FileWarning]) -> str:
     skipped = "; ".join(sentences[code] for code in _SKIPPED if code in sentences)
     alarm = sentences.get(WarningCode.NO_TURN_READ)
     return f"{alarm}: {skipped}" if alarm else skipped
+
+
+class Damage:
+    """Counts the records of one file that were skipped or mended, while the file is read."""
+
+    def __init__(self) -> None:
+        self.damaged = 0
+        self.unknown = 0
+        self.first = ""
+        self.elsewhere = ""
+        """A sentence about a part of the conversation that is kept in a place that was not read."""
+        self.breaks_off = self.unfinished_line = False
+        self._types: list[str] = []
+
+    def note(self, place: int | str | None, cause: str) -> None:
+        """Count a damaged record. `place` is a line number, or a phrase for a format without lines."""
+        self.damaged += 1
+        if not self.first:
+            self.first = f"{f'line {place}' if isinstance(place, int) else place or 'its start'} ({cause})"
+
+    def note_unknown(self, kind: object) -> None:
+        self.unknown += 1
+        name = repr(kind[:_NAME_CHARS]) if isinstance(kind, str) else "none"
+        if len(self._types) < _TYPES_TO_NAME and name not in self._types:
+            self._types.append(name)
+
+    def note_break(self, place: int | str, cause: str) -> None:
+        self.breaks_off = True
+        self.note(place, cause)
+
+    def warnings(self) -> list[FileWarning]:
+        candidates = (
+            (self.elsewhere, FileWarning(WarningCode.HISTORY_ELSEWHERE, detail=self.elsewhere)),
+            (self.damaged, FileWarning(WarningCode.DAMAGED_RECORDS, self.damaged, self.first)),
+            (self.unknown, FileWarning(WarningCode.UNKNOWN_TYPES, self.unknown, ", ".join(self._types))),
+            (self.breaks_off, FileWarning(WarningCode.BREAKS_OFF)),
+            (self.unfinished_line, FileWarning(WarningCode.UNFINISHED_LINE)),
+        )
+        return [warning for applies, warning in candidates if applies]
+
+    def __bool__(self) -> bool:
+        return bool(self.damaged or self.unknown or self.elsewhere)
+
+
+class Unreadable(Exception):
+    """The whole file cannot be read. `errors_naming` adds the file's name to the message."""
+
+
+@contextmanager
+def errors_naming(source: str) -> Iterator[None]:
+    """Turn any error that stops the reading into a `TranscriptError` that names the file."""
+    try:
+        yield
+    except (Unreadable, OSError) as error:
+        raise TranscriptError(f"{source}: {first_line(error)}") from error
+    except MemoryError as error:
+        raise TranscriptError(f"{source}: not enough memory to read it") from error

@@ -1,14 +1,15 @@
-"""Aider's chat history: Markdown in which `#### ` marks the person, `> ` Aider, and nothing the model.
+"""Reads Aider's Markdown chat history.
 
-Nothing is escaped, but Aider ends its own lines with two spaces, and a model's headings and quotes don't.
+The person's lines start with `#### `, Aider's own lines start with `> `, and the model's have no mark.
+Nothing is escaped. Aider ends the marked lines with two spaces, which a model's headings and quotes lack.
 """
 
 import re
 from collections.abc import Iterator
 
 from turnsight.readers.base import NewConversation, Reader
-from turnsight.readers.damage import Damage
 from turnsight.readers.fields import Record, iso_time
+from turnsight.readers.warnings import Damage
 from turnsight.trace import Assistant, Event, Harness, UserTurn, diff, tool_call, tool_result
 from turnsight.trace.tools import replacement_hunk
 
@@ -36,8 +37,7 @@ class AiderReader(Reader):
         self._hunks: dict[str, list[str]] = {}
 
     @staticmethod
-    def recognises(record: Record) -> bool:
-        lines: list[str] = record["text"].split("\n")
+    def recognises_text(lines: list[str]) -> bool:
         # A history that was trimmed opens in the middle of a chat.
         opens_mid_chat = any(line.startswith((">", "####")) and line.endswith("  ") for line in lines[:5])
         return any(line.startswith(_HEADER) for line in (lines if opens_mid_chat else lines[:1]))
@@ -57,7 +57,7 @@ class AiderReader(Reader):
             if self._speaker != "person" or not previous.startswith("####"):
                 yield from self._switch("person")
             self._add(text[5:].removesuffix("  "))
-        elif self._in_output:  # of several lines, only the first is quoted and only the last is padded
+        elif self._in_output:  # in a long output, only the first line is quoted and only the last is padded
             self._in_output = not padded or not text[-3:].strip()
         elif (text.startswith("> ") or text == ">") and (
             is_marked or (self._speaker != "model" and previous)
@@ -75,7 +75,7 @@ class AiderReader(Reader):
 
     @property
     def _chat_has_begun(self) -> bool:
-        """False in what is left, at the top of a trimmed file, of a chat's earlier turns."""
+        """False at the top of a trimmed file, which holds only the end of an earlier turn."""
         return bool(self.session.started_at or self.found_events or self._speaker == "person")
 
     def finish(self) -> Iterator[Event]:
@@ -87,7 +87,7 @@ class AiderReader(Reader):
             self._last_line = self.line
 
     def _switch(self, speaker: str) -> Iterator[Event]:
-        """End the message so far."""
+        """End the current message, yield its events, and start one from `speaker`."""
         text = "\n".join(self._lines).strip()
         if self._speaker == "person":
             yield from self._typed(text)
@@ -99,7 +99,7 @@ class AiderReader(Reader):
     def _typed(self, text: str) -> Iterator[Event]:
         if text == "/undo":
             yield Harness("denial", line=self._first_line)
-        if _CONFIRMATION in text and "\n" not in text:  # Aider's question, echoed with a standing answer
+        if _CONFIRMATION in text and "\n" not in text:  # Aider repeats its question with a saved answer
             return
         if text.startswith(("/", "!")):
             name, *request = text.split(maxsplit=1)

@@ -1,16 +1,15 @@
-"""Harbor's Agent Trajectory Interchange Format."""
+"""Reads Harbor's Agent Trajectory Interchange Format."""
 
 from collections.abc import Iterator
 from pathlib import Path
 
 from turnsight.readers.base import NewConversation, Reader
 from turnsight.readers.calls import Calls
-from turnsight.readers.damage import Unreadable
-from turnsight.readers.fields import Record, iso_time, string_or_none, text_of
+from turnsight.readers.fields import Record, iso_time, said, string_or_none, text_of, thought
 from turnsight.readers.files import continuation
-from turnsight.readers.opening import open_transcript
 from turnsight.readers.records import Content
-from turnsight.readers.speech import said, thought
+from turnsight.readers.streams import open_transcript
+from turnsight.readers.warnings import Unreadable
 from turnsight.trace import Event, Harness, UserTurn
 
 

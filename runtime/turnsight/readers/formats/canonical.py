@@ -1,17 +1,17 @@
-"""The canonical trace, as `turnsight convert` writes it."""
+"""Reads the canonical trace, as `turnsight convert` writes it."""
 
 from collections.abc import Iterator
 
 from turnsight.readers.base import NewConversation, Reader
-from turnsight.readers.damage import Unreadable
 from turnsight.readers.fields import Record, string_or_none
+from turnsight.readers.warnings import Unreadable
 from turnsight.trace import Event, event_from_json
 from turnsight.trace.canonical import VERSION
 
 
 class CanonicalReader(Reader):
     agent = "other"
-    supplies_prompt = False  # the format says that what precedes the first user turn is dropped
+    supplies_prompt = False  # in this format, events before the first user turn are dropped
 
     @staticmethod
     def recognises(record: Record) -> bool:

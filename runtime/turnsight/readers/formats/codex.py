@@ -1,17 +1,32 @@
-"""Codex's rollout files, with legacy or paginated history.
+"""Reads Codex's rollout files, with legacy or paginated history, and the output of `codex exec --json`.
 
-Messages are written twice: as the model saw them (`response_item`) and as the person did
-(`event_msg`). The first copy is held until the second has had its chance to come. A turn that was
-rolled back stays where it is, and the history that a compaction repeats is not read.
+A rollout has each message twice: as the model saw it (`response_item`) and as the person saw it
+(`event_msg`). The reader holds the first copy until it knows whether a second one follows. It keeps a turn
+that was rolled back, and it skips the history that a compaction repeats.
 """
 
+import re
+import shlex
 from collections.abc import Iterator
 
 from turnsight.readers.base import Reader
-from turnsight.readers.damage import Damage
-from turnsight.readers.fields import Record, identity, string, string_or_none, text_of, text_parts
+from turnsight.readers.calls import arguments
+from turnsight.readers.fields import (
+    Record,
+    is_failure,
+    said,
+    string,
+    string_or_none,
+    text_of,
+    text_parts,
+    thought,
+    unique_id,
+)
+from turnsight.readers.files import Home, configured_path
 from turnsight.readers.formats.codex_tools import CodexTools
-from turnsight.trace import Assistant, Event, Harness, Thinking, UserTurn
+from turnsight.readers.warnings import Damage
+from turnsight.trace import Assistant, Event, Harness, Thinking, UserTurn, diff, tool_call, tool_result
+from turnsight.trace.tools import unified_hunks
 
 _ENVELOPES = ("session_meta", "response_item", "event_msg", "turn_context")
 _BARE_ITEMS = ("message", "reasoning", "function_call", "function_call_output", "local_shell_call")
@@ -21,6 +36,7 @@ _OTHER_ITEMS = (
     *("tool_search_call", "tool_search_output"),
 )
 _CALL_ENDS = ("exec_command_end", "patch_apply_end", "CommandExecution", "FileChange")
+# A part of a message that starts with one of these was not written by a person.
 _MACHINE_PREFIXES = (
     "# AGENTS.md instructions",
     "<environment_context>",
@@ -46,6 +62,11 @@ _INHERITED = (
     " turns count from this file's first, and are forecast without them"
 )
 
+_EXEC_PROGRESS = ("item.started", "item.updated", "turn.completed", "turn.failed", "error")
+_EXEC_STATUSES = {"failed": "error", "declined": "denied"}
+_SHELL = re.compile(r"\S*sh -l?c ")
+_MAX_TO_UNQUOTE = 20_000  # shlex is slow, and the command is clipped anyway
+
 
 class CodexReader(Reader):
     agent = "codex"
@@ -56,10 +77,16 @@ class CodexReader(Reader):
         self._tools = CodexTools()
         self._prompts: list[UserTurn] = []
         self._answer: Assistant | None = None
-        self._last_message: str | None = None  # while nothing else has happened since
+        self._last_message: str | None = None  # it is None once any other event has followed
         self._prompts_are_events = False
         self._turn_id: str | None = None
         self._prompts_in_turn = 0
+
+    @staticmethod
+    def home() -> Home:
+        folders, suffixes = ("sessions", "archived_sessions"), ("", ".zst", ".gz")
+        patterns = (f"{folder}/**/rollout-*.jsonl{suffix}" for folder in folders for suffix in suffixes)
+        return Home(configured_path("CODEX_HOME", "~/.codex"), tuple(patterns))
 
     @staticmethod
     def recognises(record: Record) -> bool:
@@ -82,7 +109,7 @@ class CodexReader(Reader):
             self.session.model = string_or_none(record["payload"].get("model")) or self.session.model
         elif kind == "session_meta":
             self._describe(record["payload"])
-        elif kind in _BARE_ITEMS:  # before records had an envelope
+        elif kind in _BARE_ITEMS:  # old versions wrote records without an envelope
             yield from self._model_item(record)
         elif "instructions" in record:
             self._describe(record)
@@ -139,7 +166,7 @@ class CodexReader(Reader):
         elif kind == "task_started":
             yield from self._after_held()
             self._tools.end_turn()
-            self._turn_id, self._prompts_in_turn = identity(event.get("turn_id")), 0
+            self._turn_id, self._prompts_in_turn = unique_id(event.get("turn_id")), 0
         elif kind == "turn_aborted" and string(event.get("reason")) in ("interrupted", ""):
             yield from self._after_held(Harness("interrupt"))
 
@@ -160,10 +187,10 @@ class CodexReader(Reader):
         return self._turn_id
 
     def _after_held(self, *events: Event) -> Iterator[Event]:
-        """Whatever was held for a second copy that never came, then `events`."""
+        """Yield the held messages whose second copy never came, and then `events`."""
         if self._answer:
             yield self._answer
-        # Where the person's prompts show as events, a user item without one was injected.
+        # If this file has events for the person's prompts, a user item without an event came from Codex.
         if not self._prompts_are_events:
             yield from self._prompts
         self._prompts = []
@@ -172,6 +199,66 @@ class CodexReader(Reader):
 
 
 def typed_text(parts: list[str]) -> str:
+    """Join the parts of a user message, without the context that was added to them."""
     stripped = (part.strip() for part in parts)
     text = "\n".join(part for part in stripped if part and not part.startswith(_MACHINE_PREFIXES))
     return text.rpartition(_REQUEST_AFTER_CONTEXT)[2].strip()
+
+
+class CodexExecReader(Reader):
+    """Reads the output of `codex exec --json`, which omits the prompt."""
+
+    agent = "codex"
+
+    @staticmethod
+    def recognises(record: Record) -> bool:
+        kind = record.get("type")
+        return kind == "thread.started" or (kind == "item.completed" and "item" in record)
+
+    def read(self, record: Record) -> Iterator[Event]:
+        kind = record.get("type")
+        if kind == "thread.started":
+            yield from self.set_session_id(record.get("thread_id"))
+        elif kind == "turn.started":
+            yield UserTurn("", missing=True)
+        elif kind == "item.completed":
+            yield from self._item(record["item"])
+        elif kind not in _EXEC_PROGRESS:
+            self.damage.note_unknown(kind)
+
+    def _item(self, item: Record) -> Iterator[Event]:
+        kind, status = item.get("type"), _EXEC_STATUSES.get(string(item.get("status")), "ok")
+        if kind == "agent_message":
+            yield from said(item["text"])
+        elif kind == "reasoning":
+            yield from thought(item["text"])
+        elif kind == "command_execution":
+            yield tool_call("exec_command", {"cmd": _script(string(item["command"]))}, op="run")
+            failed = status == "ok" and is_failure(item.get("exit_code"))
+            yield tool_result(string(item.get("aggregated_output")), "error" if failed else status)
+        elif kind == "file_change":
+            changes = item["changes"]
+            diffs = [diff(string(file["path"]), unified_hunks(string(file.get("diff")))) for file in changes]
+            yield tool_call("apply_patch", {"path": diffs[0].path} if diffs else {})
+            yield from diffs if status == "ok" else [tool_result("", status)]
+        elif kind == "mcp_tool_call":
+            yield tool_call(f"mcp__{item['server']}__{item['tool']}", arguments(item.get("arguments")))
+            output = (item.get("error") or {}).get("message") or (item.get("result") or {}).get("content")
+            yield tool_result(text_of(output), status)
+        elif kind == "web_search":
+            yield tool_call("web_search", {"query": string(item.get("query"))})
+        elif kind == "todo_list":
+            yield tool_call("update_plan", {"plan": item.get("items")})
+        elif kind not in ("error", "collab_tool_call"):
+            self.damage.note_unknown(kind)
+
+
+def _script(command: str) -> str:
+    """The script inside `bash -lc '...'`, or the command itself if it has no such wrapper."""
+    if not (shell := _SHELL.match(command)):
+        return command
+    quoted = command[shell.end() :]
+    try:
+        return " ".join(shlex.split(quoted)) if len(quoted) < _MAX_TO_UNQUOTE else quoted.strip("'\"")
+    except ValueError:
+        return quoted

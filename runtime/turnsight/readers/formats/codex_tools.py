@@ -1,15 +1,18 @@
-"""Codex's tool calls and their output, which carries no error flag."""
+"""Reads Codex's tool calls and their output, which has no error flag.
+
+The `exec` tool runs JavaScript that calls other tools. That script is searched for calls, and never run.
+"""
 
 import re
 import shlex
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from turnsight.readers.calls import Pending, arguments
 from turnsight.readers.fields import Record, string, string_or_none, text_of, text_parts
-from turnsight.readers.formats.codex_script import nested_calls, unescape
-from turnsight.readers.parsing import arguments
-from turnsight.readers.pending import Pending
 from turnsight.trace import Diff, Event, Harness, ToolCall, diff, tool_call, tool_result
+from turnsight.trace.text import well_formed
 from turnsight.trace.tools import patch_hunks, replacement_hunk, unified_hunks
 
 _OPS = {
@@ -23,7 +26,17 @@ _PRINTED_RESULT = re.compile(r'\{"chunk_id":[^{}]{0,200}?"output":"')
 _PRINTED_FAILURE = re.compile(r'"exit_code":-?[1-9]')
 _FAILURES = ("Script failed", "apply_patch verification failed", "exec_command failed", "write_stdin failed")
 _DENIALS = ("exec command rejected by user", "patch rejected by user")
-_STATUS_CHARS = 300  # the status opens the output; further in, the same words are a program's
+_STATUS_CHARS = 300  # only the start of the output holds the status; the program wrote the rest
+
+_BEGIN_PATCH, _END_PATCH = "*** Begin Patch", "*** End Patch"
+_CALL = re.compile(r"\btools\.(\w++)\(")
+_COMMAND = re.compile(
+    r"""\b(?:cmd|command)["']?\s*+[:=]\s*+(?:String\.raw)?"""
+    r"""(?:"((?:[^"\\]++|\\.)*+)|'((?:[^'\\]++|\\.)*+)|`((?:[^`\\]++|\\.)*+))""",
+    re.DOTALL,
+)
+_ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|.)", re.DOTALL)
+_ESCAPED = {"n": "\n", "t": "\t", "r": "\r", "\n": ""}
 
 
 @dataclass(slots=True)
@@ -35,7 +48,7 @@ class _Call:
 
 @dataclass(slots=True)
 class _Outcome:
-    """What the person's screen showed of a call, which says more than the model was told."""
+    """The outcome that Codex showed to the person. It has more detail than the model's copy."""
 
     failed: bool = False
     applied: list[Diff] = field(default_factory=list)
@@ -79,7 +92,7 @@ class CodexTools:
         self._calls.clear()
 
     def _call(self, tool: str, args: Record, call_id: str | None) -> list[Event]:
-        nested = list(nested_calls(string(args.get("input")))) if tool == "exec" else []
+        nested = list(_nested_calls(string(args.get("input")))) if tool == "exec" else []
         steps: list[tuple[str, Record]] = [*nested] or [(tool, args)]
         pending = _Call(tool in _SCRIPT_TOOLS, all(name == "apply_patch" for name, _ in steps))
         if tool != "wait":
@@ -120,9 +133,9 @@ def _command_line(words: list[str]) -> str:
 
 
 def _step(tool: str, args: Record, call_id: str | None, proposed: list[Diff]) -> ToolCall:
-    """One call, adding the diffs of its patch to `proposed`."""
+    """Build one call, and add the diffs of its patch to `proposed`."""
     if isinstance(words := args.get("command"), list):
-        if len(words) == 2 and words[0] == "apply_patch":  # before it was a tool of its own
+        if len(words) == 2 and words[0] == "apply_patch":  # old versions ran it through the shell
             tool, args = "apply_patch", {"input": words[1]}
         else:
             args = args | {"command": _command_line(words)}
@@ -144,7 +157,7 @@ def _unwrap(output: Any) -> tuple[str, Any]:
     texts, exit_code = text_parts(output), None
     for index, text in enumerate(texts):
         if printed := _PRINTED_RESULT.match(text):  # a script printed a command's whole result as JSON
-            texts[index] = unescape(text[printed.end() :].removesuffix('"}'))
+            texts[index] = _unescape(text[printed.end() :].removesuffix('"}'))
             exit_code = 1 if _PRINTED_FAILURE.search(printed[0]) else exit_code or 0
     return "\n".join(texts), exit_code
 
@@ -158,3 +171,47 @@ def _status(opening: str, exit_code: Any) -> str:
     if opening.startswith("aborted"):
         return "interrupted"
     return "error" if exit_code or opening.startswith(_FAILURES) else "ok"
+
+
+def _nested_calls(script: str) -> Iterator[tuple[str, dict[str, str]]]:
+    """Yield each call's tool with its command or patch. For other calls, yield their source code."""
+    code, patches = _without_patches(script)
+    patches.reverse()
+    position = 0
+    while call := _CALL.search(code, position):
+        tool, previous_end, position = call[1], position, call.end()
+        following = _CALL.search(code, position)
+        end = following.start() if following else len(code)
+        if tool == "apply_patch" and patches:
+            yield tool, {"input": patches.pop()}
+        elif tool in ("exec_command", "shell_command") and (
+            # A command is written in the call, or put in a variable before it.
+            found := _COMMAND.search(code, position, end) or _COMMAND.search(code, previous_end, position)
+        ):
+            whole = _COMMAND.match(code, found.start()) or found  # its text may itself look like a call
+            position = max(position, whole.end())
+            yield tool, {"cmd": _unescape(whole[1] or whole[2] or whole[3] or "")}
+        else:
+            yield tool, {"input": code[position:end].partition(");")[0].strip()}
+
+
+def _unescape(literal: str) -> str:
+    """The value of a JavaScript or JSON string, given without its quotes."""
+    return well_formed(_ESCAPE.sub(_unescaped, literal))
+
+
+def _unescaped(escape: re.Match[str]) -> str:
+    code = escape[1]
+    return chr(int(code[1:], 16)) if len(code) > 1 else _ESCAPED.get(code, code)
+
+
+def _without_patches(script: str) -> tuple[str, list[str]]:
+    """Separate the script's code from its patches, because a patch may hold text that looks like a call."""
+    first, *rest = script.split(_BEGIN_PATCH)
+    code, patches = [first], []
+    for piece in rest:
+        body, _, after = piece.partition(_END_PATCH)
+        is_raw = code[-1].rstrip().endswith("String.raw`")
+        patches.append(_BEGIN_PATCH + (body if is_raw else _unescape(body)) + _END_PATCH)
+        code.append(after)
+    return "".join(code), patches

@@ -1,14 +1,13 @@
-"""Cursor's agent transcripts. They hold no results, so an edit counts as applied and nothing as passed."""
+"""Reads Cursor's agent transcripts. They hold no tool results, so every edit counts as applied."""
 
 from collections.abc import Iterator
 from pathlib import Path
 
 from turnsight.readers.base import Reader
-from turnsight.readers.calls import call_and_diffs
-from turnsight.readers.damage import Damage
-from turnsight.readers.fields import Record, string, text_of, without_blocks
-from turnsight.readers.parsing import arguments
-from turnsight.readers.speech import said
+from turnsight.readers.calls import arguments, call_and_diffs
+from turnsight.readers.fields import Record, said, string, text_of, without_blocks
+from turnsight.readers.files import Home, configured_path
+from turnsight.readers.warnings import Damage
 from turnsight.trace import Event, Harness, UserTurn
 
 _WRAPPERS = ("timestamp", "image_files", "mcp_server_catalog")
@@ -27,9 +26,14 @@ class CursorReader(Reader):
         self._tags_queries = False
         self._last_query: str | None = None
         self._context_was_resent = False
-        if source and "agent-transcripts" in (path := Path(source)).parts:  # the records name nothing
+        if source and "agent-transcripts" in (path := Path(source)).parts:  # the records hold no ids
             self.session.id = path.stem
             self.session.subagent = path.parent.name == "subagents"
+
+    @staticmethod
+    def home() -> Home:
+        patterns = ("*/agent-transcripts/*/*.jsonl", "*/agent-transcripts/*.jsonl")
+        return Home(configured_path(None, "~/.cursor/projects"), patterns)
 
     @staticmethod
     def recognises(record: Record) -> bool:
@@ -68,7 +72,7 @@ class CursorReader(Reader):
 
     def _block(self, block: Record) -> Iterator[Event]:
         if block.get("type") == "text":
-            yield from said(string(block["text"]).replace("[REDACTED]", ""))  # hidden reasoning
+            yield from said(string(block["text"]).replace("[REDACTED]", ""))  # it marks hidden reasoning
         elif block.get("type") == "tool_use":
             call, diffs = call_and_diffs(string(block["name"]), arguments(block.get("input")))
             yield call

@@ -1,4 +1,4 @@
-"""Gemini CLI's chats: one JSON object, or a log in which a later line may replace a message.
+"""Reads Gemini CLI's chats: one JSON object, or a log in which a later line may replace a message.
 
 The latest messages are held until they can no longer be replaced. A rewound turn stays where it is.
 """
@@ -7,19 +7,27 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from turnsight.readers.base import Reader
-from turnsight.readers.calls import Calls
-from turnsight.readers.damage import Damage
-from turnsight.readers.fields import Record, identity, iso_time, string, string_or_none, without_blocks
-from turnsight.readers.seen import Seen
-from turnsight.readers.speech import said, thought
+from turnsight.readers.base import Reader, Seen
+from turnsight.readers.fields import (
+    Record,
+    iso_time,
+    said,
+    string,
+    string_or_none,
+    thought,
+    unique_id,
+    without_blocks,
+)
+from turnsight.readers.files import Home, configured_path
+from turnsight.readers.warnings import Damage
 from turnsight.trace import Event, Harness, UserTurn, diff
 from turnsight.trace.tools import unified_hunks
 
 _MESSAGES_TO_HOLD = 16
 _WRAPPERS = ("session_context", "hook_context", "state_snapshot")
 _REFERENCED_FILES = "--- Content from referenced files ---"
-_NUDGES = ("System: Please continue.", "System: Potential loop detected")  # the CLI's, in the user's role
+# The CLI writes these itself, in the user's role.
+_NUDGES = ("System: Please continue.", "System: Potential loop detected")
 _DENIALS = ("User denied execution", "User did not allow tool call")
 _COMMAND = re.compile(r"(?:/[\w:-]++|\?)(?:\s|$)")
 
@@ -29,11 +37,15 @@ class GeminiReader(Reader):
 
     def __init__(self, source: str | None, damage: Damage) -> None:
         super().__init__(source, damage)
-        self._calls = Calls()
         self._held: dict[object, list[Event]] = {}
         self._released = Seen()
-        self._command: UserTurn | None = None  # a slash command, until the model answers it
+        self._command: UserTurn | None = None  # a slash command waits here until the model answers it
         self._has_begun = False
+
+    @staticmethod
+    def home() -> Home:
+        folder = configured_path("GEMINI_CLI_HOME", "~") / ".gemini/tmp"
+        return Home(folder, ("*/chats/session-*.jsonl", "*/chats/session-*.json"))
 
     @staticmethod
     def recognises(record: Record) -> bool:
@@ -44,14 +56,14 @@ class GeminiReader(Reader):
             if record["sessionId"] != self.session.id:
                 yield from self.finish()
                 self._released, self._command, self._has_begun = Seen(), None, False
-            yield from self.name_session(record["sessionId"])
+            yield from self.set_session_id(record["sessionId"])
             self.session.started_at = self.session.started_at or iso_time(record.get("startTime"))
             self.session.subagent = record.get("kind") == "subagent"
             if "messages" in record:
                 self.line = None
                 yield from self.each(record["messages"], self._message, "message")
         elif "$set" in record:
-            # Once the chat is under way, a new list only restates it, after a rewind or a compression.
+            # After the chat has begun, a new list comes from a rewind or a compression and only repeats it.
             if not self._has_begun:
                 yield from self.each(record["$set"].get("messages", []), self._message, "message")
         elif "$rewindTo" not in record:
@@ -62,7 +74,7 @@ class GeminiReader(Reader):
         return self._release(keep=0)
 
     def _message(self, message: Record) -> Iterator[Event]:
-        key = identity(message.get("id"))
+        key = unique_id(message.get("id"))
         if self.session.subagent or (key and key not in self._held and self._released.repeats(key)):
             return
         events = list(self._events_of(message, key))
@@ -108,17 +120,17 @@ class GeminiReader(Reader):
 
     def _tool_call(self, call: Record) -> Iterator[Event]:
         call_id, status, output = call.get("id"), call.get("status"), _output(call.get("result"))
-        yield self._calls.call(call["name"], call.get("args"), call_id)
+        yield self.calls.call(call["name"], call.get("args"), call_id)
         if status == "cancelled" and any(words in output for words in _DENIALS):
-            yield from self._calls.refused(call_id)
+            yield from self.calls.refused(call_id)
         elif status in ("cancelled", "error"):
-            yield from self._calls.result(call_id, output, "error" if status == "error" else "interrupted")
+            yield from self.calls.result(call_id, output, "error" if status == "error" else "interrupted")
         elif status == "success":
             shown, applied = call.get("resultDisplay"), None
             if isinstance(shown, dict) and shown.get("fileDiff"):
                 path = string(call["args"].get("file_path") or shown.get("fileName"))
                 applied = [diff(path, unified_hunks(string(shown["fileDiff"])))]
-            yield from self._calls.result(call_id, output, None, applied)
+            yield from self.calls.result(call_id, output, None, applied)
 
 
 def _parts(content: Any) -> list[Any]:
@@ -136,6 +148,5 @@ def _output(result: Any) -> str:
         for part in _parts(result)
         if isinstance(part, dict) and "functionResponse" in part
     )
-    return "\n".join(str(item.get("output") or item.get("error") or "") for item in responses) or _text(
-        result
-    )
+    output = "\n".join(str(item.get("output") or item.get("error") or "") for item in responses)
+    return output or _text(result)

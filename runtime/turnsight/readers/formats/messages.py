@@ -1,18 +1,17 @@
-"""Message lists: OpenAI's Chat Completions and Responses, and Anthropic's Messages."""
+"""Reads message lists: OpenAI's Chat Completions and Responses, and Anthropic's Messages."""
 
 from collections.abc import Iterator
 from typing import Any
 
 from turnsight.readers.base import NewConversation, Reader
 from turnsight.readers.calls import Calls
-from turnsight.readers.damage import Damage
-from turnsight.readers.fields import Record, string_or_none, text_of, text_parts
-from turnsight.readers.formats import claude_prompts, codex
-from turnsight.readers.formats.claude_tools import REFUSED_BY_PERSON
-from turnsight.readers.speech import said, thought
+from turnsight.readers.fields import Record, said, string_or_none, text_of, text_parts, thought
+from turnsight.readers.formats import claude_code, codex
+from turnsight.readers.formats.claude_code import REFUSED_BY_PERSON
+from turnsight.readers.warnings import Damage
 from turnsight.trace import Event, Harness, UserTurn
 
-# How agents without function calling return a tool's output, in the user's role.
+# Agents without function calling use these to return a tool's output, in the user's role.
 _TOOL_OUTPUT = ("<returncode>", "<tool_response>", "EXECUTION RESULT of [", "OBSERVATION:")
 
 
@@ -21,9 +20,8 @@ class MessagesReader(Reader):
 
     def __init__(self, source: str | None, damage: Damage) -> None:
         super().__init__(source, damage)
-        self.calls = Calls()
         self._history: list[object] = []
-        self._response: list[Event] = []  # held, since the next request of a log repeats it
+        self._response: list[Event] = []  # it is held, because the next request in a log repeats it
 
     @staticmethod
     def recognises(record: Record) -> bool:
@@ -39,7 +37,7 @@ class MessagesReader(Reader):
         if "messages" not in record:
             yield from self.message(record)
             return
-        history = [_gist(message) for message in record["messages"]]
+        history = [_role_and_text(message) for message in record["messages"]]
         known = len(self._history)
         if not (0 < known < len(history) and history[:known] == self._history):
             yield from self.finish()
@@ -47,7 +45,7 @@ class MessagesReader(Reader):
             self.begin()
             known = 0
         self._history, self._response = history, []
-        if self.line == 1:  # one document; the line of each of several conversations is worth giving
+        if self.line == 1:  # a line number helps only in a file with several conversations
             self.line = None
         self.session.model = string_or_none(record.get("model"))
         yield from self.each(record["messages"][known:], self.message, "message")
@@ -96,14 +94,14 @@ class MessagesReader(Reader):
             else:
                 yield from self.calls.result(call_id, output, "error" if block.get("is_error") else "ok")
         parts = text_parts(content)
-        text = claude_prompts.typed_text([codex.typed_text(parts)])
-        if text.startswith(claude_prompts.INTERRUPT):
+        text = claude_code.typed_text([codex.typed_text(parts)])
+        if text.startswith(claude_code.INTERRUPT):
             yield Harness("interrupt")
             text = text.partition("]")[2].strip()
         is_an_image_alone = bool(content) and not parts and not results
         if text.startswith(_TOOL_OUTPUT):
             yield from self.calls.result(None, text)
-        elif is_an_image_alone or (text and not claude_prompts.is_machine_text(text)):
+        elif is_an_image_alone or (text and not claude_code.is_machine_text(text)):
             self.calls.pending.clear()
             yield UserTurn(text)
 
@@ -129,8 +127,8 @@ def _blocks(content: Any) -> list[Record]:
     return content if isinstance(content, list) else []
 
 
-def _gist(message: Any) -> object:
-    """Enough to know a message again in a later request, where its cache markers have moved."""
+def _role_and_text(message: Any) -> object:
+    """The role and text, which identify a message in a later request even if its cache markers moved."""
     try:
         return message.get("role"), text_of(message.get("content"))
     except (TypeError, AttributeError):

@@ -1,11 +1,11 @@
-"""mini-swe-agent's trajectories: messages in which, after the task, the user's role is mostly the shell."""
+"""Reads mini-swe-agent's trajectories. After the task, most user messages hold the shell's output."""
 
 import re
 from collections.abc import Iterator
 
-from turnsight.readers.fields import Record, text_of
+from turnsight.readers.fields import Record, said, text_of
+from turnsight.readers.files import Home, configured_path
 from turnsight.readers.formats.messages import MessagesReader
-from turnsight.readers.speech import said
 from turnsight.trace import Event, Harness, UserTurn
 
 _IN_ITS_PROMPTS = ("COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT", "MINI_SWE_AGENT_FINAL_OUTPUT")
@@ -18,6 +18,13 @@ _REJECTED = ("Command not executed. The user rejected", "Commands not executed. 
 class MiniSweAgentReader(MessagesReader):
     agent = "mini_swe_agent"
     _has_task = False
+
+    @staticmethod
+    def home() -> Home:
+        from platformdirs import user_config_path
+
+        folder = configured_path("MSWEA_GLOBAL_CONFIG_DIR", user_config_path("mini-swe-agent"))
+        return Home(folder, ("*.traj.json",))
 
     @staticmethod
     def recognises(record: Record) -> bool:

@@ -1,16 +1,45 @@
-"""OpenCode's sessions, from `opencode export` or, a message at a time, from its store."""
+"""Reads OpenCode's sessions, from `opencode export` or from its SQLite store."""
 
+import glob
+import os
+import sqlite3
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import groupby
+from typing import Any
 
 from turnsight.readers.base import NewConversation, Reader
 from turnsight.readers.calls import Calls
-from turnsight.readers.fields import Record, identity, is_failure, iso_time, string, string_or_none
-from turnsight.readers.speech import said, thought
+from turnsight.readers.fields import (
+    Record,
+    is_failure,
+    iso_time,
+    said,
+    string,
+    string_or_none,
+    thought,
+    unique_id,
+)
+from turnsight.readers.files import Home, configured_path
+from turnsight.readers.records import Records, parse_json
+from turnsight.readers.warnings import Damage
 from turnsight.trace import Event, Harness, UserTurn, diff
 from turnsight.trace.tools import unified_hunks
 
 _BOOKKEEPING = ("step-start", "step-finish", "patch", "snapshot", "retry", "agent", "file", "subtask")
 _SHELL_LINE = "The following tool was executed by the user"
+
+_SESSIONS = "SELECT id, parent_id, directory, time_created FROM session ORDER BY time_created, id"
+_PARTS = """
+    SELECT message.id, CAST(message.data AS BLOB), CAST(part.data AS BLOB)
+    FROM message LEFT JOIN part ON part.message_id = message.id
+    WHERE message.session_id = ? ORDER BY message.time_created, message.id, part.id
+"""
+_ONLY_IN_THE_NEWER_TABLE = """
+    SELECT count(*) FROM (SELECT DISTINCT session_id AS id FROM session_message) AS newer
+    WHERE NOT EXISTS (SELECT 1 FROM message WHERE message.session_id = newer.id)
+"""
 
 
 class OpenCodeReader(Reader):
@@ -18,9 +47,34 @@ class OpenCodeReader(Reader):
     _after_shell_line = False  # a command that the person ran is stored as the assistant's next message
 
     @staticmethod
+    def home() -> Home:
+        folder = configured_path("XDG_DATA_HOME", "~/.local/share") / "opencode"
+        if not os.environ.get("OPENCODE_DB"):
+            return Home(folder, ("opencode.db", "opencode-*.db"))
+        store = folder / configured_path("OPENCODE_DB", folder)  # a relative name is below the data folder
+        return Home(store.parent, (glob.escape(store.name),))
+
+    @staticmethod
     def recognises(record: Record) -> bool:
         info = record.get("info")
         return isinstance(info, dict) and "messages" in record and "id" in info and "mini_version" not in info
+
+    @staticmethod
+    def recognises_store(tables: set[str]) -> bool:
+        return {"session", "message", "part"} <= tables
+
+    def store_records(self, store: sqlite3.Connection) -> Records:
+        """Yield each session as an export without messages, and then its messages one at a time."""
+        with suppress(sqlite3.Error):  # most stores have no such table
+            if unread := store.execute(_ONLY_IN_THE_NEWER_TABLE).fetchone()[0]:
+                self.damage.elsewhere = (
+                    f"the table `session_message` is not read, and alone holds {unread:,} of its sessions"
+                )
+        for session_id, parent, folder, created in store.execute(_SESSIONS).fetchall():
+            info = {"id": session_id, "parentID": parent, "directory": folder, "time": {"created": created}}
+            yield None, {"info": info, "messages": []}
+            if not parent:
+                yield from ((None, message) for message in _messages(store, session_id, self.damage))
 
     def read(self, record: Record) -> Iterator[Event]:
         self.line = None
@@ -40,15 +94,15 @@ class OpenCodeReader(Reader):
     def _message(self, message: Record) -> Iterator[Event]:
         info, parts = message["info"], message["parts"]
         self.time = _created(info)
-        is_the_persons, self._after_shell_line = self._after_shell_line, False
+        is_shell_output, self._after_shell_line = self._after_shell_line, False
         if info["role"] == "user":
             self._after_shell_line = any(
                 part.get("synthetic") and part.get("text") == _SHELL_LINE for part in parts
             )
             yield from _prompt(info, parts)
-        elif not is_the_persons and info.get("summary") is not True:  # a compaction's summary
+        elif not is_shell_output and info.get("summary") is not True:  # skip a compaction's summary
             self.session.model = string_or_none(info.get("modelID")) or self.session.model
-            yield from self.each(parts, self._part, f"message {identity(info.get('id'))!r:.40}, part")
+            yield from self.each(parts, self._part, f"message {unique_id(info.get('id'))!r:.40}, part")
             if (info.get("error") or {}).get("name") == "MessageAbortedError":
                 yield Harness("interrupt")
 
@@ -76,7 +130,7 @@ def _prompt(info: Record, parts: list[Record]) -> Iterator[Event]:
     if "compaction" in kinds:
         yield Harness("compaction")
     elif text or "file" in kinds or "subtask" in kinds:
-        yield UserTurn(text, key=identity(info.get("id")))
+        yield UserTurn(text, key=unique_id(info.get("id")))
 
 
 def _tool(part: Record) -> Iterator[Event]:
@@ -97,6 +151,24 @@ def _tool(part: Record) -> Iterator[Event]:
         elif error.startswith("The user has specified a rule"):
             yield from calls.result(call_id, error, "denied")
         else:
-            yield from calls.result(
-                call_id, error, "interrupted" if "execution aborted" in error else "error"
-            )
+            status = "interrupted" if "execution aborted" in error else "error"
+            yield from calls.result(call_id, error, status)
+
+
+def _messages(store: sqlite3.Connection, session_id: str, damage: Damage) -> Iterator[Record]:
+    for (message_id, data), rows in groupby(store.execute(_PARTS, [session_id]), lambda row: row[:2]):
+        parsed = partial(_parsed, place=f"message {message_id!r:.40}", damage=damage)
+        if info := parsed(data):
+            parts = [part for *_, part_data in rows if part_data and (part := parsed(part_data))]
+            yield {"info": info | {"id": message_id}, "parts": parts}
+
+
+def _parsed(data: Any, place: str, damage: Damage) -> Record | None:
+    try:
+        value = parse_json(data or b"", partial(damage.note, place))
+    except ValueError:
+        value = None
+    if isinstance(value, dict):
+        return value
+    damage.note(place, "not a JSON object")
+    return None

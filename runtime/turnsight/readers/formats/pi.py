@@ -1,12 +1,10 @@
-"""pi's sessions. They are read in the order of the file, so a branch that was left keeps its turns."""
+"""Reads pi's sessions in the order of the file, so an abandoned branch keeps its turns."""
 
 from collections.abc import Iterator
 
 from turnsight.readers.base import Reader
-from turnsight.readers.calls import Calls
-from turnsight.readers.damage import Damage
-from turnsight.readers.fields import Record, identity, string_or_none, text_of
-from turnsight.readers.speech import said, thought
+from turnsight.readers.fields import Record, said, string_or_none, text_of, thought, unique_id
+from turnsight.readers.files import Home, configured_path
 from turnsight.trace import Event, Harness, UserTurn
 
 _BOOKKEEPING = (
@@ -19,9 +17,9 @@ _OTHER_ROLES = ("bashExecution", "custom", "hookMessage", "branchSummary", "comp
 class PiReader(Reader):
     agent = "pi"
 
-    def __init__(self, source: str | None, damage: Damage) -> None:
-        super().__init__(source, damage)
-        self._calls = Calls()
+    @staticmethod
+    def home() -> Home:
+        return Home(configured_path("PI_CODING_AGENT_DIR", "~/.pi/agent") / "sessions", ("*/*.jsonl",))
 
     @staticmethod
     def recognises(record: Record) -> bool:
@@ -32,11 +30,11 @@ class PiReader(Reader):
     def read(self, record: Record) -> Iterator[Event]:
         kind = record.get("type")
         if kind == "message":
-            yield from self._message(record["message"], identity(record.get("id")))
+            yield from self._message(record["message"], unique_id(record.get("id")))
         elif kind == "compaction":
             yield Harness("compaction")
         elif kind == "session":
-            yield from self.name_session(record.get("id"))
+            yield from self.set_session_id(record.get("id"))
             self.session.project = string_or_none(record.get("cwd"))
             self.session.started_at = self.time
         elif kind not in _BOOKKEEPING:
@@ -55,11 +53,11 @@ class PiReader(Reader):
                 yield Harness("interrupt")
         elif role == "toolResult":
             status = "error" if message.get("isError") else "ok"
-            yield from self._calls.result(message.get("toolCallId"), text_of(message.get("content")), status)
+            yield from self.calls.result(message.get("toolCallId"), text_of(message.get("content")), status)
         elif role not in _OTHER_ROLES:
             self.damage.note_unknown(role)
 
     def _block(self, block: Record) -> list[Event]:
         if block.get("type") == "toolCall":
-            return [self._calls.call(block["name"], block.get("arguments"), block.get("id"))]
+            return [self.calls.call(block["name"], block.get("arguments"), block.get("id"))]
         return thought(block.get("thinking")) + said(block.get("text"))

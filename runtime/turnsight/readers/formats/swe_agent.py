@@ -1,13 +1,11 @@
-"""SWE-agent's trajectories. Of the two lists that tell the same run, `history` is read: it has the task."""
+"""Reads SWE-agent's trajectories. Two lists describe the run, and only `history` has the task."""
 
 import re
 from collections.abc import Iterator
 
 from turnsight.readers.base import NewConversation, Reader
-from turnsight.readers.calls import Calls
-from turnsight.readers.damage import Damage
-from turnsight.readers.fields import Record, string, text_of
-from turnsight.readers.speech import said
+from turnsight.readers.fields import Record, said, string, text_of
+from turnsight.readers.warnings import Damage
 from turnsight.trace import Event, UserTurn, diff
 from turnsight.trace.tools import replacement_hunk
 
@@ -23,7 +21,6 @@ class SweAgentReader(Reader):
 
     def __init__(self, source: str | None, damage: Damage) -> None:
         super().__init__(source, damage)
-        self._calls = Calls()
         self._has_task = False
         self._new_lines: str | None = None
 
@@ -41,7 +38,7 @@ class SweAgentReader(Reader):
         if role == "system" or message.get("is_demo"):
             return
         if role == "assistant":
-            self._calls.pending.clear()
+            self.calls.pending.clear()
             yield from said(message.get("thought", message.get("content")))
             if action := string(message.get("action")).strip():
                 yield self._call(action, message.get("tool_calls"))
@@ -56,23 +53,23 @@ class SweAgentReader(Reader):
         name, _, operand = first_line.partition(" ")
         self._new_lines = (body.removesuffix("end_of_edit") or operand) if name in _WINDOW_EDITS else None
         if name == "str_replace_editor" and tool_calls:
-            return self._calls.call(name, tool_calls[0]["function"]["arguments"])
+            return self.calls.call(name, tool_calls[0]["function"]["arguments"])
         if name == "str_replace_editor":
             command, _, rest = operand.partition(" ")
-            return self._calls.call(name, {"command": command, "path": _first_word(rest)})
+            return self.calls.call(name, {"command": command, "path": _first_word(rest)})
         if name in _FILE_COMMANDS:
-            return self._calls.call(name, {"path": _first_word(operand)})
+            return self.calls.call(name, {"path": _first_word(operand)})
         is_its_own = name in (*_OTHER_COMMANDS, *_WINDOW_EDITS)
-        return self._calls.call(name if is_its_own else "bash", {"command": action})
+        return self.calls.call(name if is_its_own else "bash", {"command": action})
 
     def _result(self, output: str) -> list[Event]:
         new_lines, self._new_lines = self._new_lines, None
         output = output.removeprefix("OBSERVATION:\n")
         if output.startswith(_EDIT_REFUSED):
-            return self._calls.result(None, output, "error")
+            return self.calls.result(None, output, "error")
         if new_lines is not None and (file := _OPEN_FILE.search(output[:2000])):
-            return self._calls.result(None, output, "ok", [diff(file[1], [replacement_hunk("", new_lines)])])
-        return self._calls.result(None, output)
+            return self.calls.result(None, output, "ok", [diff(file[1], [replacement_hunk("", new_lines)])])
+        return self.calls.result(None, output)
 
 
 def _first_word(text: str) -> str:

@@ -1,49 +1,75 @@
-"""From a path to a stream of UTF-8, whatever the file's compression and encoding."""
+"""Opens a transcript: as a stream of UTF-8, whatever its compression and encoding, or as an SQLite store."""
 
 import codecs
 import io
+import json
+import sqlite3
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
 from turnsight.errors import first_line
-from turnsight.readers import limits
-from turnsight.readers.damage import Damage, Unreadable, too_large
+from turnsight.readers.warnings import Damage, Unreadable
 
 STANDARD_INPUT = "-"
+MIB = 1 << 20
+# A file that passes one of these limits is refused. A JSON-lines file as a whole has no limit.
+MAX_LINE = 128 * MIB
+MAX_DOCUMENT = 128 * MIB
+MAX_DECOMPRESSED = 2048 * MIB
+MAX_NESTING = 1000
+MAX_VALUES = 4_000_000  # in one line or document; once parsed, `{}` takes a hundred times as much memory
+
 _BUFFER = 1 << 18
 _GZIP, _ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
-_ENCODING_OF_BOM = {
-    codecs.BOM_UTF32_LE: "utf-32",  # before UTF-16, whose mark it starts with
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
-_ENCODING_OF_ZEROS = {b"\1\0\1\0": "utf-16-le", b"\0\1\0\1": "utf-16-be"}  # two ASCII characters
+
+
+def too_large(what: str, limit: int) -> Unreadable:
+    return Unreadable(f"{what} is over the limit of {limit // MIB:,} MiB")
 
 
 @contextmanager
 def open_transcript(source: str, damage: Damage) -> Iterator[IO[bytes]]:
     with ExitStack() as stack:
         try:
-            file: IO[bytes] = (
-                sys.stdin.buffer if source == STANDARD_INPUT else stack.enter_context(_open(source))
-            )
-        except (ValueError, AttributeError) as error:  # a NUL in the path, or standard input closed
+            file = sys.stdin.buffer if source == STANDARD_INPUT else stack.enter_context(_open(source))
+        except (ValueError, AttributeError) as error:  # the path holds a NUL, or standard input is closed
             raise Unreadable(f"cannot be opened: {first_line(error)}") from error
         start, file = _peek(file)
         if start.startswith((_GZIP, _ZSTD)):
             if file.seekable():
                 _check_decompressed_size(file, start)
             start, file = _peek(_stream(_decompressed(file, start, damage)))
-        if encoding := _wide_encoding(start):
-            texts = codecs.iterdecode(_chunks(file), encoding, errors="replace")
-            file = _stream(text.encode() for text in texts)
+        if (encoding := json.detect_encoding(start)) != "utf-8":
+            file = _stream(text.encode() for text in codecs.iterdecode(_chunks(file), encoding, "replace"))
         yield file
+
+
+@contextmanager
+def open_store(source: str) -> Iterator[tuple[sqlite3.Connection, set[str]]]:
+    """A connection and the names of its tables. It is read-only, because the agent may be using the store."""
+    path = Path(source).resolve()
+    if not path.is_file():
+        raise Unreadable("an SQLite store must be given by its path, not through a pipe")
+    # Without a write-ahead log, nobody is writing. `mode=ro` would then create a log beside the file.
+    mode = "mode=ro" if Path(f"{path}-wal").exists() else "immutable=1"
+    with store_errors(), closing(sqlite3.connect(f"{path.as_uri()}?{mode}", uri=True)) as store:
+        store.text_factory = lambda data: data.decode(errors="replace")
+        store.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_LINE)
+        tables = store.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
+        yield store, {name for (name,) in tables}
+
+
+@contextmanager
+def store_errors() -> Iterator[None]:
+    try:
+        yield
+    except (sqlite3.Error, UnicodeDecodeError) as error:
+        raise Unreadable(f"cannot read the SQLite store: {first_line(error)}") from error
 
 
 def _open(source: str) -> IO[bytes]:
@@ -51,7 +77,7 @@ def _open(source: str) -> IO[bytes]:
 
 
 def _peek(file: IO[bytes]) -> tuple[bytes, IO[bytes]]:
-    """The first bytes, and a stream that still has them."""
+    """Return the first bytes, and a stream that still starts with them."""
     start = file.read(4)
     if not file.seekable():
         return start, _stream(chain([start], _chunks(file)))
@@ -59,15 +85,8 @@ def _peek(file: IO[bytes]) -> tuple[bytes, IO[bytes]]:
     return start, file
 
 
-def _wide_encoding(start: bytes) -> str | None:
-    for bom, encoding in _ENCODING_OF_BOM.items():
-        if start.startswith(bom):
-            return encoding
-    return _ENCODING_OF_ZEROS.get(bytes(min(byte, 1) for byte in start))
-
-
 def _check_decompressed_size(file: IO[bytes], magic: bytes) -> None:
-    """A dry run, so that the refusal does not wait for gigabytes to be parsed."""
+    """Decompress once without parsing, so that a file that is too large is refused quickly."""
     position = file.tell()
     for _ in _decompressed(file, magic, Damage()):
         pass
@@ -91,8 +110,8 @@ def _decompressed(file: IO[bytes], magic: bytes, damage: Damage) -> Iterator[byt
     try:
         while chunk := stream.read1(_BUFFER):
             size += len(chunk)
-            if size > limits.MAX_DECOMPRESSED:
-                raise too_large("its decompressed size", limits.MAX_DECOMPRESSED)
+            if size > MAX_DECOMPRESSED:
+                raise too_large("its decompressed size", MAX_DECOMPRESSED)
             yield chunk
     except errors as error:
         if not size:
@@ -109,7 +128,7 @@ def _stream(chunks: Iterable[bytes]) -> IO[bytes]:
 
 
 class _Chunks(io.RawIOBase):
-    """Pieces of bytes as a file."""
+    """A readable file that is made from an iterator of bytes."""
 
     def __init__(self, chunks: Iterable[bytes]) -> None:
         self._chunks = filter(None, chunks)
