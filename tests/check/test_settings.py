@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from check.runs import changed_bundle, write_run
+from turnsight.checking.settings import Settings, SettingsError, find_settings
 
 DOCS = Path(__file__).resolve().parents[2] / "docs" / "ci.md"
 RULE = 'fail-on = ["tests_failed"]\n'
@@ -84,10 +85,12 @@ def test_the_documented_settings_are_accepted(check, failing):
         ("turnsight.toml", "fail-on = [1]", "must be a string"),
         ("turnsight.toml", 'precision = "fp16"', '"fp32" or "int8"'),
         ("turnsight.toml", 'waivers = ["27cd5c81137570eb"]', 'ID = "reason"'),
-        ("turnsight.toml", '[waivers]\n27cd = "Short."', "no turn's id"),
+        ("turnsight.toml", '[waivers]\n27cd = "Short."', "not a turn's id"),
         ("turnsight.toml", '[waivers]\n27cd5c81137570eb = ""', "needs a reason"),
         ("turnsight.toml", "[waivers]\nfail-above = 0.5", "must stand above"),
         ("turnsight.toml", "[tool.turnsight]\nfail-above = 0.5", "need no heading"),
+        ("turnsight.toml", "[turnsight]\nfail-above = 0.5", "need no heading"),
+        ("turnsight.toml", "fail-above = nan", "must be a number"),
         ("turnsight.toml", "# caf\xe9", "UTF-8"),
         ("pyproject.toml", "[tool.turnsigth]\nfail-above = 0.5", "did you mean the table [tool.turnsight]?"),
         ("pyproject.toml", "[tool.turnsight.check]\nfail-above = 0.5", "check: unknown setting"),
@@ -98,7 +101,7 @@ def test_a_mistake_in_the_settings_is_refused(check, failing, name, content, cau
     Path(name).write_text(content, encoding="latin-1")
     done = check(failing)
     assert (done.code, done.out, done.err.count("\n")) == (2, "", 1)
-    assert done.err.startswith(f"turnsight: {name}: ")
+    assert done.err.startswith(f"turnsight: {name}:")
     assert cause in done.err
 
 
@@ -108,3 +111,50 @@ def test_settings_in_both_files_are_refused(check, failing):
     done = check(failing)
     assert done.code == 2
     assert "both hold settings" in done.err
+
+
+@pytest.mark.parametrize(
+    "heading",
+    [
+        *("tools.turnsight", "tool.TurnSight", "Tool.turnsight", "turnsight", "TURNSIGHT", "tool.turn-sight"),
+        *('"tool.turnsight"', "tool-turnsight", "[tool.turnsight]", "tool.turnsight-check"),
+        *("project.turnsight", "tool.hatch.turnsight", "turnsight.check"),
+    ],
+)
+def test_a_heading_that_is_nearly_right_is_refused(check, heading):
+    Path("pyproject.toml").write_text(f"[{heading}]\n{RULE}")
+    with pytest.raises(SettingsError, match=r"did you mean the table \[tool.turnsight\]"):
+        find_settings()
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *(".turnsight.toml", "turnsigth.toml", "turn_sight.toml", "turnsight.tml", "turnsight.toml.txt"),
+        *(".turnsightrc", "turnsight.cfg", ".turnsight.yaml"),
+    ],
+)
+def test_a_file_name_that_is_nearly_right_is_refused_from_a_subfolder_too(check, monkeypatch, name):
+    Path(name).write_text(RULE)
+    Path("package").mkdir()
+    monkeypatch.chdir("package")
+    with pytest.raises(SettingsError, match=f"{name}: settings must be TOML in a file named turnsight.toml"):
+        find_settings()
+
+
+def test_other_mentions_of_turnsight_are_not_settings(check, failing):
+    Path("pyproject.toml").write_text(
+        '[project.scripts]\nturnsight = "a:b"\n[dependency-groups]\nturnsight = ["turnsight"]\n'
+        '[tool.uv.sources.turnsight]\npath = "."\n[tool.pyright]\n[tool.pylint]\nfail-on = ["E"]\n'
+    )
+    for name in ("turnsight-ci.toml", "turnsight.toml.bak", "turnsight.md"):
+        Path(name).write_text(RULE)
+    Path("turnsight.yml").write_text("script: turnsight check --fail-on=tests_failed runs/\n")
+    Path("turnsight").mkdir()
+    assert check(failing, "--report", "json=turnsight.json").code == 0
+    assert find_settings() == Settings()
+
+
+def test_settings_that_a_windows_shell_wrote_are_read(check):
+    Path("turnsight.toml").write_text(RULE, encoding="utf-16", newline="\r\n")
+    assert find_settings().fail_on == ("tests_failed",)
