@@ -16,7 +16,7 @@ from benchmarks.processes import run_in_turns, seconds
 from benchmarks.slices import Workload, events_of
 from benchmarks.timing import interleave, percentile, ratio
 from turnsight.bundle.store import DEFAULT_BUNDLE, shipped
-from turnsight.evaluation.labels import Label, match_labels
+from turnsight.evaluation.labels import Label, Place, match_labels
 from turnsight.evaluation.metrics import auroc
 from turnsight.readers import read_traces
 from turnsight.trace import Assistant, UserTurn
@@ -139,10 +139,11 @@ def _one_turn(scratch: Path) -> Path:
 def _truth(files: Sequence[Workload], labels: Labels) -> dict[int, bool]:
     truth, start = dict[int, bool](), 0
     for file in files:
-        lines = [at.last.line for trace in read_traces(file.path) for at, _ in boundaries(trace.events, 1)]
-        matched = match_labels(labels.get(file.path, ()), lines)
+        traces = read_traces(file.path)
+        places = [Place.at(*end, trace.session) for trace in traces for end in boundaries(trace.events, 1)]
+        matched = match_labels(labels.get(file.path, ()), places)
         truth |= {start + index: label.correction for index, label in matched.items()}
-        start += len(lines)
+        start += len(places)
     return truth
 
 

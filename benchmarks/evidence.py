@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from turnsight.evaluation.labels import Label, match_labels, read_labels
+from turnsight.evaluation.labels import Label, Place, match_labels, read_labels
 from turnsight.evaluation.metrics import RESAMPLES
 from turnsight.readers import read_traces
 from turnsight.trace import Event, UserTurn
@@ -58,12 +58,12 @@ def main() -> None:
     turns: list[Turn] = []
     count, seconds = 0, 0.0
     for file, labels in read_labels(options.labels).items():
-        traces = [list(trace.events) for trace in read_traces(options.folder / file)]
-        count += sum(map(len, traces))
-        seconds += sum(map(gathering_seconds, traces))
-        found = [at for events in traces for at, _ in boundaries(events, window=1)]
-        for index, label in match_labels(labels, [at.last.line for at in found]).items():
-            at = found[index]
+        traces = [(list(trace.events), trace.session) for trace in read_traces(options.folder / file)]
+        count += sum(len(events) for events, _ in traces)
+        seconds += sum(gathering_seconds(events) for events, _ in traces)
+        found = [(*end, session) for events, session in traces for end in boundaries(events, window=1)]
+        for index, label in match_labels(labels, [Place.at(*end) for end in found]).items():
+            at = found[index][0]
             turns.append(Turn(frozenset(fact.code for fact in at.evidence), at.interrupted, label))
 
     parts = {f"`{code}`": [turn for turn in turns if code in turn.codes] for code in DESCRIPTIONS}

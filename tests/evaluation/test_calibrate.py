@@ -64,7 +64,9 @@ def test_the_table_shows_before_and_after(run, corpus, tmp_path):
 
 
 def test_too_few_are_refused_with_the_number_and_nothing_is_written(run, corpus, tmp_path):
-    labels = write_lines(tmp_path / "few", [{"file": "000.jsonl", "reply_line": 99, "correction": True}])
+    labels = write_lines(
+        tmp_path / "few", [json.loads((corpus.parent / "labels.jsonl").read_text().splitlines()[0])]
+    )
     done = run("calibrate", corpus, "--labels", labels, "--out", tmp_path / "out")
     assert (done.code, done.out) == (3, "")
     assert "it needs 200 turns with a label or a reply; found 1" in done.err

@@ -12,7 +12,7 @@ from turnsight import FileResult
 from turnsight.batch.repeats import without_repeats
 from turnsight.evaluation import gathering
 from turnsight.evaluation.figures import Evaluation, Truth, labelled_cases, read_cases
-from turnsight.evaluation.labels import Label, read_labels
+from turnsight.evaluation.labels import Label
 from turnsight.evaluation.report import evaluation_lines
 from turnsight.readers import Found
 
@@ -81,8 +81,7 @@ def test_transcripts_are_found_beside_the_labels_and_a_missing_one_is_reported(r
     ("change", "cause"),
     [
         ({"file": "elsewhere.jsonl"}, "the first would be elsewhere.jsonl"),
-        ({"reply_line": 1}, "no label's `reply_line` follows"),
-        ({"correction": "yes"}, "labels.jsonl:1: `correction` must be true or false"),
+        ({"correction": "maybe"}, "labels.jsonl:1: `correction` must be true or false"),
     ],
 )
 def test_labels_that_judge_nothing_get_one_line(run, corpus, labels, tmp_path, change, cause):
@@ -92,11 +91,16 @@ def test_labels_that_judge_nothing_get_one_line(run, corpus, labels, tmp_path, c
     assert cause in done.err
 
 
-@pytest.mark.parametrize(("encoding", "newline"), [("utf-8-sig", "\r\n"), ("utf-16", "\r")])
-def test_labels_are_read_as_other_tools_save_them(labels, tmp_path, encoding, newline):
-    rows = [json.dumps(record | {"reply_line": float(record["reply_line"])}) for record in records(labels)]
-    (tmp_path / "saved").write_bytes(newline.join(rows).encode(encoding))
-    assert read_labels(tmp_path / "saved") == read_labels(labels)
+def test_a_label_that_names_no_reply_is_named_and_the_rest_are_used(run, corpus, labels, tmp_path):
+    good, stray = records(labels)[:7], records(labels)[0] | {"reply_line": 999}
+    done = run(
+        "eval", corpus, "--labels", write_lines(tmp_path / "mine", [*good, stray]), "--format", "jsonl"
+    )
+    assert (done.code, done.json()["overall"]["turns"]) == (0, 7)
+    assert "mine:8: not used: line 999 of 000.jsonl is after its last reply" in done.err
+    done = run("eval", corpus, "--labels", write_lines(tmp_path / "mine", [stray]))
+    assert (done.code, done.out) == (3, "")
+    assert "no label matches a reply" in done.err
 
 
 def test_a_name_that_two_folders_hold_is_not_guessed(run, corpus, labels, tmp_path):
@@ -133,7 +137,7 @@ def test_each_part_holds_only_its_own_turns(row):
         row(4, 0.4, 0.7, agent="\x1b[2Jpi"),
     ]
     labels = [label(1, True, "not_done"), label(2, True, "drift"), label(3, False), label(4, True)]
-    evaluation = Evaluation.of(list(labelled_cases(scores, labels)), "m", Truth.LABELS)
+    evaluation = Evaluation.of(list(labelled_cases(scores, labels, pytest.fail)), "m", Truth.LABELS)
     assert (evaluation.overall.auroc, evaluation.not_interrupted.auroc) == (pytest.approx(1 / 3), 0)
     assert evaluation.agents["codex"].auroc == 0.5
     assert isnan(evaluation.agents["\x1b[2Jpi"].auroc)

@@ -10,7 +10,7 @@ from typing import Any
 from turnsight.batch.tally import Tally
 from turnsight.bundle.folder import ENCODER, ENCODER_INT8, Bundle
 from turnsight.errors import InputError
-from turnsight.evaluation.labels import Label, match_labels, read_labels
+from turnsight.evaluation.labels import Label, Place, match_labels, read_labels
 from turnsight.files import sha256
 from turnsight.readers import find_files
 from turnsight.scoring.model import Model
@@ -66,7 +66,8 @@ def judge_int8(
         tally.add(result, expected=found.expected)
         if len(forecasts[0]) != len(forecasts[1]):
             raise InputError(f"{found.source}: it changed while it was being compared")
-        matched = match_labels(_labels_of(found.source, by_file), [score.line for score in result.scores])
+        places = [Place.of(score) for score in result.scores]
+        matched = match_labels(_labels_of(found.source, by_file), places, tell)
         truth |= {start + index: label.correction for index, label in matched.items()}
     if tally.failed:
         raise InputError(f"int8 was not judged: {tally.failed} of the files could not be read")

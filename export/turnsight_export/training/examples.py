@@ -11,7 +11,7 @@ import numpy as np
 from turnsight.bundle.graph import Floats
 from turnsight.bundle.manifest import D_FEAT
 from turnsight.errors import InputError, TranscriptError
-from turnsight.evaluation.labels import GROUPS, Label, match_labels, read_labels
+from turnsight.evaluation.labels import GROUPS, Label, Place, match_labels, read_labels
 from turnsight.readers import read_traces
 from turnsight.scoring.level2 import turn_features
 from turnsight.scoring.rendering import features, render
@@ -43,7 +43,6 @@ class Example:
     turn_features: list[float]
     features: Floats
     reply: int
-    on_its_reply: bool
     english: bool
     agent: str
     interrupted: bool
@@ -99,9 +98,9 @@ class Examples:
                 rows += _examples(folder / file, by_file[file], number, recipe.summary, tell)
             except TranscriptError as error:
                 tell(str(error))
-        tell(f"matched {len(rows):,} of {sum(map(len, by_file.values())):,} labels to a boundary")
-        if astray := sum(not row.on_its_reply for row in rows):
-            tell(f"of those, {astray:,} name another line than the one where that boundary's reply starts")
+        given = sum(map(len, by_file.values()))
+        rest = "; training goes on without the others" if len(rows) < given else ""
+        tell(f"matched {len(rows):,} of {given:,} labels to a reply{rest}")
         corrections = sum(row.label.correction for row in rows)
         if min(corrections, len(rows) - corrections) < _MIN_OF_EACH_CLASS:
             raise InputError(
@@ -133,7 +132,8 @@ def _examples(
         replies = [(number(reply, REPLY_CHARS), len(reply.text)) for _, reply in ends if reply]
         found += [(at, reply, left, replies, trace.session) for at, reply in ends]
     rows = []
-    for index, label in match_labels(labels, [at.last.line for at, *_ in found]).items():
+    places = [Place.at(at, reply, session) for at, reply, *_, session in found]
+    for index, label in match_labels(labels, places, tell).items():
         at, reply, left, replies, session = found[index]
         rows.append(
             Example(
@@ -146,7 +146,6 @@ def _examples(
                 turn_features=turn_features(at),
                 features=features(at.window, at.start),
                 reply=number(reply, REPLY_CHARS) if reply else NO_TEXT,
-                on_its_reply=reply is not None and reply.line == label.reply_line,
                 english=not reply or looks_english(reply.text),
                 agent=session.agent,
                 interrupted=at.interrupted,

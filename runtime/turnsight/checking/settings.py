@@ -104,7 +104,7 @@ def _entries(file: Path) -> dict[str, Any] | None:
         raise SettingsError(str(error)) from error
     except (ValueError, RecursionError) as error:
         raise SettingsError(f"{file}: not TOML: {first_line(error)}") from error
-    if not file.name.endswith(PYPROJECT):
+    if not file.name.lower().endswith(PYPROJECT):
         return document
     entries = None
     for keys, value in _walk(document):

@@ -1,6 +1,6 @@
 """Pairs each forecast with what followed it, and measures the forecasts overall and in parts."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from enum import StrEnum
 from math import isnan, nan
@@ -11,7 +11,7 @@ import numpy as np
 
 from turnsight.batch.repeats import Turn
 from turnsight.evaluation import metrics
-from turnsight.evaluation.labels import GROUPS, Label, match_labels
+from turnsight.evaluation.labels import GROUPS, Label, Place, match_labels
 from turnsight.scoring.results import Score
 
 READS_AS_CORRECTION = 0.5
@@ -45,9 +45,11 @@ class Case:
         return self.outcome >= READS_AS_CORRECTION
 
 
-def labelled_cases(scores: Sequence[Score], labels: Iterable[Label]) -> Iterator[Case]:
-    """The boundaries of one transcript that have a label."""
-    matched = match_labels(labels, [score.line for score in scores])
+def labelled_cases(
+    scores: Sequence[Score], labels: Iterable[Label], warn: Callable[[str], None]
+) -> Iterator[Case]:
+    """The turns of one transcript that have a label. `warn` names each label that is not used."""
+    matched = match_labels(labels, [Place.of(score) for score in scores], warn)
     for index, label in sorted(matched.items()):
         before = matched.get(index - 1) if scores[index].turn > 1 else None
         # A correction that names no kind could be of any kind, so its kinds are unknown.

@@ -50,9 +50,9 @@ def gather_labels(
     files = (Found(source, expected=True) for source in by_source)
     for found, result in score_files(model, files, cache=cache):
         tally.add(result, expected=True)
-        cases += labelled_cases(result.scores, by_source[found.source])
+        cases += labelled_cases(result.scores, by_source[found.source], tally.tell)
     if not cases:
-        raise InputError(f"{labels_file}: no label's `reply_line` follows the line of a boundary ({tally})")
+        raise InputError(f"{labels_file}: no label matches a reply ({tally})")
     tally.tell(f"{tally}; labels matched: {len(cases):,} of {sum(map(len, by_source.values())):,}")
     return cases
 
