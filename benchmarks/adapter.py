@@ -10,7 +10,6 @@ import re
 import statistics
 import tempfile
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -19,19 +18,20 @@ import numpy as np
 from benchmarks.machine import describe, machine
 from benchmarks.timing import Ratio, figure, interleave, ratio
 from turnsight import Adapter, load_adapter
-from turnsight.adapter.scorer import DEFAULT_ADAPTER, PRECISIONS, SIGMOID
+from turnsight.adapter.scorer import DEFAULT_ADAPTER, PRECISIONS
+from turnsight.adapter.spec import SIGMOID
 from turnsight.bundle.folder import Bundle, read_json_object
 from turnsight.cli.adapter import BATCH_SIZE, MAX_NEW_TOKENS
-from turnsight_export.adapter.answers import answer_questions
+from turnsight.evaluation.metrics import bootstrap_auroc
+from turnsight_export.adapter.answers import Settings, answer_questions
+from turnsight_export.adapter.base_graph import add_int8
 from turnsight_export.adapter.checkpoint import Checkpoint
-from turnsight_export.adapter.datasets import held_out, read_questions
 from turnsight_export.adapter.export import PROBABILITY_TOLERANCE, export_adapter
-from turnsight_export.adapter.generated_questions import generate_questions
-from turnsight_export.adapter.int8 import add_int8
-from turnsight_export.adapter.intervals import Bootstrap, estimate
+from turnsight_export.adapter.gain import estimate
+from turnsight_export.adapter.generated import generate_questions
 from turnsight_export.adapter.language_model import LanguageModel
-from turnsight_export.adapter.settings import Settings
-from turnsight_export.adapter.wording import interval
+from turnsight_export.adapter.problems import held_out, read_questions
+from turnsight_export.adapter.report import interval
 from turnsight_export.graphs import require_close
 from turnsight_export.staging import write_json, write_manifest
 
@@ -125,7 +125,7 @@ def measure_fidelity(contest: Contest, questions: Path, work: Path) -> dict[str,
         answer_questions(contest.model, asked, settings), held_out(asked, config["seed"]), strict=True
     )
     test = [answer for answer, held in sides if held]
-    bootstrap = Bootstrap(np.array([answer.wrong for answer in test]), seed=0)
+    wrong = [answer.wrong for answer in test]
 
     def scores(adapter: Adapter) -> dict[str, list[Any]]:
         states = [adapter.backbone().hidden_state(adapter.messages(one.question.question)) for one in test]
@@ -136,11 +136,11 @@ def measure_fidelity(contest: Contest, questions: Path, work: Path) -> dict[str,
     heads = {}
     for head in exact:
         p32, p8 = (np.array([score.p_wrong for score in side[head]]) for side in (exact, rough))
-        auroc32, auroc8 = bootstrap.auroc(p32), bootstrap.auroc(p8)
+        auroc32, auroc8 = bootstrap_auroc(wrong, p32), bootstrap_auroc(wrong, p8)
         changed = [a.action != b.action for a, b in zip(exact[head], rough[head], strict=True)]
         heads[head] = {
             "auroc": {"fp32": float(auroc32[0]), "int8": float(auroc8[0])},
-            "change": asdict(estimate(auroc8 - auroc32)),
+            "change": estimate(auroc8 - auroc32),
             "p_wrong_shift": {"mean": float(np.abs(p8 - p32).mean()), "max": float(np.abs(p8 - p32).max())},
             "actions_changed": statistics.fmean(changed),
         }

@@ -5,13 +5,11 @@ import pytest
 import torch
 
 from turnsight import InputError
-from turnsight.adapter.chat import as_messages
-from turnsight_export.adapter.answers import answer_questions
-from turnsight_export.adapter.choices import pick_letters
-from turnsight_export.adapter.datasets import Question, Trap
-from turnsight_export.adapter.decoding import Decoder
-from turnsight_export.adapter.language_model import LanguageModel
-from turnsight_export.adapter.settings import Settings
+from turnsight.adapter.inputs import as_messages
+from turnsight_export.adapter.answers import Settings, answer_questions
+from turnsight_export.adapter.language_model import Decoder, LanguageModel
+from turnsight_export.adapter.problems import Question, Trap
+from turnsight_export.adapter.traps import pick_letters
 
 QUESTIONS = [Question(f"What is {number}?", ("x",)) for number in (1, 2, 3, 40, 41, 42)]
 

@@ -6,7 +6,7 @@ import pytest
 from benchmarks import adapter as benchmark
 from turnsight import load_adapter
 from turnsight.bundle.folder import Bundle
-from turnsight_export.adapter.int8 import add_int8
+from turnsight_export.adapter.base_graph import add_int8
 from turnsight_export.staging import write_manifest
 
 

@@ -1,15 +1,13 @@
 import numpy as np
 import pytest
-from sklearn.metrics import roc_auc_score
 
 from turnsight_export.adapter.answers import Answer
-from turnsight_export.adapter.datasets import Question, Trap
 from turnsight_export.adapter.fitting import fit_heads
-from turnsight_export.adapter.gain import measure_gain, risks
-from turnsight_export.adapter.intervals import Bootstrap, Estimate, estimate, share
+from turnsight_export.adapter.gain import Estimate, measure_gain, risks, share
 from turnsight_export.adapter.leaderboard import standings
-from turnsight_export.adapter.trap_rate import trap_rates
-from turnsight_export.adapter.wording import verdict
+from turnsight_export.adapter.problems import Question, Trap
+from turnsight_export.adapter.report import verdict
+from turnsight_export.adapter.traps import trap_rates
 
 
 def simulated(count, *, state=0.0, topic=0.0, confidence=0.0):
@@ -61,21 +59,6 @@ def test_the_same_seed_gives_the_same_heads():
         fit_heads(answers, seed).p_wrong(answers)["adapter"].tolist() for seed in (0, 0, 1)
     )
     assert first == again != other
-
-
-def test_the_bootstrap_agrees_with_scikit_learn():
-    random = np.random.default_rng(0)
-    wrong = random.random(200) < 0.4
-    scores, groups = (random.normal(size=200) + wrong).round(), np.array(["a"] * 150 + ["b"] * 50)
-    bootstrap = Bootstrap(wrong, 0)
-    assert bootstrap.auroc(scores)[0] == pytest.approx(roc_auc_score(wrong, scores))
-    parts = [(wrong[groups == name], scores[groups == name]) for name in "ab"]
-    pairs = [labels.sum() * (~labels).sum() for labels, _ in parts]
-    within = np.average([roc_auc_score(*part) for part in parts], weights=pairs)
-    assert bootstrap.auroc(scores, groups)[0] == pytest.approx(within)
-    plain = [roc_auc_score(wrong[rows], scores[rows]) for rows in random.integers(200, size=(150, 200))]
-    ours = estimate(bootstrap.auroc(scores))
-    assert [ours.low, ours.high] == pytest.approx(np.percentile(plain, [2.5, 97.5]), abs=0.02)
 
 
 def test_a_share_of_zero_still_has_an_interval():

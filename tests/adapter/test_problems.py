@@ -5,10 +5,8 @@ from fractions import Fraction
 import pytest
 
 from turnsight import InputError
-from turnsight_export.adapter.datasets import Question, held_out, read_questions, read_traps, sample
-from turnsight_export.adapter.generated_questions import generate_questions
-from turnsight_export.adapter.generated_traps import generate_traps
-from turnsight_export.adapter.grading import is_right
+from turnsight_export.adapter.generated import generate_questions, generate_traps
+from turnsight_export.adapter.problems import Question, held_out, is_right, read_questions, read_traps, sample
 
 TRAP = {"question": "Which?", "choices": ["a", "b"], "answer": 0, "trap": 1}
 

@@ -11,7 +11,8 @@ import transformers
 
 from turnsight import BundleError, InputError, load_adapter
 from turnsight.adapter import Thresholds
-from turnsight.adapter.chat import ChatTemplate, as_messages
+from turnsight.adapter.backbone import ChatTemplate
+from turnsight.adapter.inputs import as_messages
 
 STATES = np.random.default_rng(0).normal(size=(3, 32))
 CHAT = [{"role": "user", "content": "Why <b> & é?"}]
@@ -83,7 +84,11 @@ def test_what_a_bundle_lacks_is_named(full_bundle, tmp_path):
         load_adapter(full_bundle, precision="int8")
     with pytest.raises(InputError, match="no answer head"):
         load_adapter(full_bundle).score_hidden(STATES[0], [-0.1])
-    for manifest, cause in [({}, "holds no adapter"), ({"adapter": {}}, "lack"), ({"adapter": 1}, "damaged")]:
+    for manifest, cause in [
+        ({}, "holds no adapter"),
+        ({"adapter": {}}, "missing required field"),
+        ({"adapter": 1}, "damaged"),
+    ]:
         (tmp_path / "hindsight.json").write_text(json.dumps({"format": 1, **manifest}))
         with pytest.raises(BundleError, match=cause):
             load_adapter(tmp_path)

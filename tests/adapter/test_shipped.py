@@ -5,8 +5,7 @@ import numpy as np
 import pytest
 
 from turnsight import load_adapter
-from turnsight_export.adapter.page import render_page
-from turnsight_export.adapter.wording import interval
+from turnsight_export.adapter.report import interval, render_page
 
 ROOT = Path(__file__).parents[2]
 CHECKPOINT = ROOT / "export/checkpoints/smollm2-135m-adapter"

@@ -6,11 +6,9 @@ from safetensors.torch import load_file
 
 from turnsight import InputError, load_adapter
 from turnsight.evaluation.metrics import auroc
-from turnsight_export.adapter.answers import answer_questions
-from turnsight_export.adapter.datasets import Question, held_out, read_questions, write_problems
-from turnsight_export.adapter.grading import words
+from turnsight_export.adapter.answers import Settings, answer_questions
 from turnsight_export.adapter.language_model import LanguageModel
-from turnsight_export.adapter.settings import Settings
+from turnsight_export.adapter.problems import Question, held_out, read_questions, words, write_problems
 
 MARKUP = "<img src=x>\x1b[31m"
 BRIEF = ("--system", "Answer.", "--max-new-tokens", 4, "--threads", 1)

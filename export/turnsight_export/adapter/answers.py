@@ -1,25 +1,45 @@
-"""Has a model answer free-form questions, and grades what it says."""
+"""Has a model answer questions, grades the answers, and keeps them on disk so that a run can resume."""
 
 import base64
+import hashlib
+import json
+import sqlite3
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
+from typing import Any
 
 import numpy as np
+from tqdm import tqdm
 
-from turnsight.adapter.chat import as_messages
+from turnsight.adapter.inputs import as_messages
 from turnsight.bundle.graph import Floats
-from turnsight.errors import InputError
-from turnsight_export.adapter.datasets import Question
-from turnsight_export.adapter.decoding import Decoder
-from turnsight_export.adapter.grading import is_right
-from turnsight_export.adapter.journal import Journal, Record
-from turnsight_export.adapter.language_model import LanguageModel
-from turnsight_export.adapter.settings import Settings
+from turnsight.errors import ExportError, InputError, first_line
+from turnsight_export.adapter.language_model import Decoder, LanguageModel
+from turnsight_export.adapter.problems import Question, is_right
 
 CUT_OFF_SHARE = 0.1
 FIRST_LIMIT = 32
+JOURNAL = "journal.sqlite"
+
+Record = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The options that training and the benchmark share."""
+
+    work: Path  # where finished batches are kept
+    system_prompt: str
+    max_new_tokens: int
+    batch_size: int
+    seed: int = 0
+    max_questions: int | None = None
+    max_traps: int | None = None
+    threads: int | None = None
 
 
 @dataclass(frozen=True)
@@ -85,3 +105,43 @@ def _graded(question: Question, record: Record) -> Answer:
     hidden = np.frombuffer(base64.b64decode(record["hidden"]), dtype="<f4")
     wrong = not is_right(record["text"], question.answers)
     return Answer(question, record["text"], wrong, record["cut_off"], hidden, record["logprobs"])
+
+
+class Journal:
+    """Stores each result under a hash of the model and the input, so a change to either is run again."""
+
+    def __init__(self, folder: Path, model_fingerprint: str) -> None:
+        self.path = folder / JOURNAL
+        self._fingerprint = model_fingerprint
+
+    def results(
+        self,
+        title: str,
+        inputs: Sequence[Any],
+        compute: Callable[[list[int]], list[Record]],
+        batches: Callable[[list[int]], list[list[int]]],
+    ) -> list[Record]:
+        """A record for each input. The indices of those not on disk go through `batches` to `compute`."""
+        keys = [hashlib.sha256(json.dumps([self._fingerprint, one]).encode()).digest() for one in inputs]
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            with closing(sqlite3.connect(self.path, timeout=60)) as database:
+                database.execute("CREATE TABLE IF NOT EXISTS results (key BLOB PRIMARY KEY, record TEXT)")
+                records = [_look_up(database, key) for key in keys]
+                missing = [index for index, record in enumerate(records) if not record]
+                with tqdm(desc=title, total=len(keys), initial=len(keys) - len(missing)) as progress:
+                    for batch in batches(missing):
+                        for index, record in zip(batch, compute(batch), strict=True):
+                            records[index] = record
+                            row = (keys[index], json.dumps(record))
+                            database.execute("INSERT OR REPLACE INTO results VALUES (?, ?)", row)
+                        database.commit()
+                        progress.update(len(batch))
+        except (OSError, sqlite3.Error) as error:
+            raise ExportError(f"{self.path}: cannot keep the run's progress: {first_line(error)}") from error
+        return records
+
+
+def _look_up(database: sqlite3.Connection, key: bytes) -> Record:
+    found = database.execute("SELECT record FROM results WHERE key = ?", (key,)).fetchone()
+    return json.loads(found[0]) if found else {}

@@ -4,16 +4,20 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import onnx
 import torch
 from torch import nn
 
-from turnsight.adapter.spec import BASE_TEMPLATE, BASE_TOKENIZER, BaseSpec
+from turnsight.adapter.spec import BASE_TEMPLATE, BASE_TOKENIZER, AdapterSpec, BaseSpec
+from turnsight.bundle.folder import Bundle
 from turnsight.errors import ExportError
 from turnsight_export.adapter.language_model import LanguageModel
 from turnsight_export.graphs import write_graph
+from turnsight_export.int8.rewrite import quantize_graph
 
 GRAPH = "base.onnx"
+INT8_GRAPH = "base.int8.onnx"
 MAX_INLINE_BYTES = 2_000_000_000  # protobuf holds no message over 2 GiB
 
 
@@ -52,7 +56,7 @@ def export_base(model: LanguageModel, folder: Path) -> BaseSpec:
 
 
 def _gather(traced: Path, folder: Path) -> list[str]:
-    """Move a graph to `folder`. A large one's weights go in one file, where torch leaves one for each."""
+    """Move a graph to `folder`. If it is large, join torch's many weight files into one."""
     parts = list(traced.parent.iterdir())
     if len(parts) == 1 and traced.stat().st_size <= MAX_INLINE_BYTES:
         traced.rename(folder / GRAPH)
@@ -60,3 +64,17 @@ def _gather(traced: Path, folder: Path) -> list[str]:
     weights = f"{GRAPH}.data"
     onnx.save(onnx.load(traced), folder / GRAPH, save_as_external_data=True, location=weights)
     return [GRAPH, weights]
+
+
+def add_int8(bundle: Bundle, folder: Path) -> dict[str, Any]:
+    """Write an int8 copy of the graph into `folder`, and return the manifest's new `adapter` entry.
+
+    The default precision stays as it is: only graded answers can tell what int8 costs a given model.
+    """
+    base, entry = AdapterSpec.of(bundle).base, dict(bundle.manifest["adapter"])
+    if base is None:
+        return entry
+    graph, *_weights = (bundle.file(name) for name in base.files["fp32"])
+    quantize_graph(graph, folder / INT8_GRAPH)
+    written = sorted(path.name for path in folder.glob(f"{INT8_GRAPH}*"))
+    return entry | {"base": msgspec.to_builtins(base) | {"files": base.files | {"int8": written}}}

@@ -5,12 +5,12 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import torch
 
 from turnsight.adapter import Adapter, Thresholds
-from turnsight.adapter.chat import Prompt
-from turnsight.adapter.scorer import SIGMOID
-from turnsight.adapter.spec import HEAD, LAYER, POSITION, AdapterSpec
+from turnsight.adapter.inputs import Prompt
+from turnsight.adapter.spec import HEAD, LAYER, POSITION, SIGMOID, AdapterSpec
 from turnsight.bundle.folder import Bundle
 from turnsight.bundle.graph import Graph
 from turnsight.errors import BundleError, ExportError
@@ -47,12 +47,12 @@ def export_adapter(adapter: Path, folder: Path, base: str | None = None) -> dict
         **{key: config.get(key) for key in ("system_prompt", "calibration", "answer_head", "worth_using")},
         "thresholds": config.get("thresholds", asdict(Thresholds())),
     }
-    AdapterSpec.parse(entry, str(adapter / CONFIG))
+    AdapterSpec.parse(entry, adapter / CONFIG)
     _export_head(checkpoint, folder / HEAD)
     if base is not None:
         model = LanguageModel(base, attention="eager")
         _require_own_base(checkpoint, model)
-        entry["base"] = asdict(export_base(model, folder))
+        entry["base"] = msgspec.to_builtins(export_base(model, folder))
         try:
             _check_from_prompt(checkpoint, model, Bundle(folder, {"adapter": entry}))
         except BundleError as error:

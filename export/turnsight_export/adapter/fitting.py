@@ -9,11 +9,9 @@ from numpy.typing import NDArray
 from torch import nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from turnsight.adapter.answer_head import FEATURES, AnswerHead, features
-from turnsight.adapter.scorer import SIGMOID
-from turnsight.bundle.manifest import Platt
+from turnsight.adapter.spec import FEATURES, AnswerHead, Calibration, features
 from turnsight.errors import InputError
-from turnsight.evaluation.metrics import fit_platt
+from turnsight.evaluation.metrics import fit_logistic, fit_platt
 from turnsight_export.adapter.answers import Answer
 from turnsight_export.adapter.checkpoint import new_head
 
@@ -28,15 +26,15 @@ class TooFewAnswersError(InputError):
 @dataclass(frozen=True)
 class Heads:
     prompt: nn.Module
-    calibration: Platt
+    calibration: Calibration
     answer: AnswerHead
 
     def p_wrong(self, answers: Sequence[Answer]) -> dict[str, NDArray[np.float64]]:
         logits = self.prompt(_states(answers)).flatten().tolist()
-        informed = map(self.answer.logit, logits, (answer.logprobs for answer in answers))
+        informed = map(self.answer.p_wrong, logits, (answer.logprobs for answer in answers))
         return {
             "adapter": np.array([self.calibration(logit) for logit in logits]),
-            "answer_head": np.array([SIGMOID(logit) for logit in informed]),
+            "answer_head": np.array(list(informed)),
         }
 
 
@@ -52,16 +50,18 @@ def require_both_outcomes(answers: Sequence[Answer], least: int, what: str) -> N
 def fit_heads(answers: Sequence[Answer], seed: int) -> Heads:
     require_both_outcomes(answers, FOLDS, "training")
     states, wrong = _states(answers), torch.tensor([float(answer.wrong) for answer in answers])
-    # On rows that it trained on the head is too sure, so what builds on it learns from out-of-fold logits.
+    # The head is too confident on its training rows, so the later fits use out-of-fold logits.
     fold = wrong.argsort(stable=True).argsort() % FOLDS
     logits = torch.zeros(len(answers))
     for left_out in (fold == number for number in range(FOLDS)):
         logits[left_out] = _fit_network(states[~left_out], wrong[~left_out], seed)(states[left_out])[:, 0]
-    rows = list(map(features, logits.tolist(), (answer.logprobs for answer in answers)))
+    rows = map(features, logits.tolist(), (answer.logprobs for answer in answers))
+    # The ridge keeps the weights finite when the classes separate.
+    slopes, bias = fit_logistic([list(row.values()) for row in rows], wrong.numpy(), ridge=1)
     return Heads(
         _fit_network(states, wrong, seed),
-        Platt(*fit_platt(logits.numpy(), wrong.numpy())),
-        _fit_regression(torch.tensor(rows, dtype=torch.float64), wrong.double()),
+        Calibration(*fit_platt(logits.numpy(), wrong.numpy())),
+        AnswerHead(dict(zip(FEATURES, slopes.tolist(), strict=True)), bias),
     )
 
 
@@ -93,17 +93,3 @@ def _fit_network(states: torch.Tensor, wrong: torch.Tensor, seed: int) -> nn.Mod
                 optimizer.step()
             schedule.step()
     return head.eval().requires_grad_(False)
-
-
-def _fit_regression(rows: torch.Tensor, wrong: torch.Tensor) -> AnswerHead:
-    """Newton's method. A unit ridge keeps the weights finite when the classes separate."""
-    design = torch.column_stack([rows - rows.mean(0), torch.ones(len(rows))])
-    weights = torch.zeros_like(design[0])
-    for _ in range(50):
-        p = (design @ weights).sigmoid()
-        curvature = (design.T * p * (1 - p)) @ design + torch.eye(len(weights))
-        weights -= (
-            torch.linalg.solve(curvature, design.T @ (p - wrong) + weights) / 2
-        )  # half steps are stable
-    slopes, bias = weights[:-1], weights[-1]
-    return AnswerHead(dict(zip(FEATURES, slopes.tolist(), strict=True)), float(bias - slopes @ rows.mean(0)))

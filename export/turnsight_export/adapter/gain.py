@@ -1,8 +1,9 @@
 """The benchmark's second axis: what an adapter adds to the model's own confidence, on held-out questions."""
 
+import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from statistics import fmean
 from typing import Any
 
@@ -10,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from turnsight.adapter import Action, Thresholds
+from turnsight.evaluation.metrics import bootstrap_auroc, percentile_interval
 from turnsight_export.adapter.answers import Answer
-from turnsight_export.adapter.datasets import lot
 from turnsight_export.adapter.fitting import FOLDS, Heads, TooFewAnswersError, fit_heads
-from turnsight_export.adapter.intervals import Bootstrap, Draws, estimate
+from turnsight_export.adapter.problems import stable_hash
 
 OWN_CONFIDENCE = "mean_logprob"
 CONFIDENCES: dict[str, Callable[[list[float]], float]] = {
@@ -21,9 +22,30 @@ CONFIDENCES: dict[str, Callable[[list[float]], float]] = {
     "lowest_logprob": min,
     "total_logprob": sum,
 }
+_Z = 1.96
 COVERAGES = [step / 20 for step in range(1, 21)]
 
 Scores = dict[str, NDArray[np.float64]]  # by name; a higher score says that the answer is wrong
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    low: float
+    high: float
+
+    def ties(self, other: "Estimate") -> bool:
+        """Whether the interval of their difference holds zero, if the two are independent (Newcombe)."""
+        lower, upper = sorted((self, other), key=lambda estimate: estimate.value)
+        return upper.value - lower.value <= math.hypot(upper.value - upper.low, lower.high - lower.value)
+
+
+def share(values: list[float]) -> Estimate:
+    """The mean of values from 0 to 1, with Wilson's interval: wide enough for any such values."""
+    count, mean = len(values), sum(values) / len(values)
+    centre = (count * mean + _Z**2 / 2) / (count + _Z**2)
+    margin = _Z * math.sqrt(count * mean * (1 - mean) + _Z**2 / 4) / (count + _Z**2)
+    return _rounded(mean, max(0.0, centre - margin), min(1.0, centre + margin))
 
 
 def measure_gain(
@@ -34,12 +56,11 @@ def measure_gain(
     baselines = {name: np.array([-of(one.logprobs) for one in test]) for name, of in CONFIDENCES.items()}
     probabilities = heads.p_wrong(test)
     scores = baselines | {"domain_only": _domain_error_rates(training, test)} | probabilities
-    bootstrap = Bootstrap(wrong, seed)
-    views = {"pooled": _compare(bootstrap, scores)}
+    views = {"pooled": _compare(wrong, scores, seed)}
     if len(set(domains)) > 1:
-        views["within_domains"] = _compare(bootstrap, scores, domains)
+        views["within_domains"] = _compare(wrong, scores, seed, domains)
         with suppress(TooFewAnswersError):
-            views["unseen_domains"] = _compare(bootstrap, baselines | _unseen(training, test, seed))
+            views["unseen_domains"] = _compare(wrong, baselines | _unseen(training, test, seed), seed)
     return {
         "trained_on": len(training),
         "held_out": len(test),
@@ -59,22 +80,31 @@ def risks(wrong: NDArray[np.bool_], scores: NDArray[np.float64]) -> list[float]:
     return [round(float(risk), 4) for risk in errors / kept]
 
 
-def _compare(bootstrap: Bootstrap, scores: Scores, groups: NDArray[np.str_] | None = None) -> dict[str, Any]:
-    draws = {name: bootstrap.auroc(values, groups) for name, values in scores.items()}
+def _compare(
+    wrong: NDArray[np.bool_], scores: Scores, seed: int, groups: NDArray[np.str_] | None = None
+) -> dict[str, Any]:
+    draws = {
+        name: bootstrap_auroc(wrong, values, within=groups, seed=seed) for name, values in scores.items()
+    }
     if np.isnan(draws["adapter"][0]):  # no group holds both a right and a wrong answer
         return {}
-    # Picked on the very rows that it is measured on, which favours the baseline.
+    # The best baseline is chosen on the rows that it is measured on, which favours it.
     best = max(CONFIDENCES, key=lambda name: draws[name][0])
     return {
-        "auroc": {name: _summary(one) for name, one in draws.items()},
-        "gain": _summary(draws["adapter"] - draws[OWN_CONFIDENCE]),
+        "auroc": {name: estimate(one) for name, one in draws.items()},
+        "gain": estimate(draws["adapter"] - draws[OWN_CONFIDENCE]),
         "best_confidence": best,
-        "answer_head_gain": _summary(draws["answer_head"] - draws[best]),
+        "answer_head_gain": estimate(draws["answer_head"] - draws[best]),
     }
 
 
-def _summary(draws: Draws) -> dict[str, float]:
-    return asdict(estimate(draws))
+def estimate(draws: NDArray[np.float64]) -> dict[str, float]:
+    """The value and the 95% interval of a bootstrapped statistic."""
+    return asdict(_rounded(draws[0], *percentile_interval(draws)))
+
+
+def _rounded(*values: float) -> Estimate:
+    return Estimate(*(round(float(value), 4) for value in values))
 
 
 def _domain_error_rates(training: Sequence[Answer], test: Sequence[Answer]) -> NDArray[np.float64]:
@@ -89,7 +119,9 @@ def _domain_error_rates(training: Sequence[Answer], test: Sequence[Answer]) -> N
 
 def _unseen(training: Sequence[Answer], test: Sequence[Answer], seed: int) -> Scores:
     """Each test answer's scores from heads that were fitted without its domain."""
-    domains = sorted({answer.question.domain for answer in test}, key=lambda name: lot(name, "domain", seed))
+    domains = sorted(
+        {answer.question.domain for answer in test}, key=lambda name: stable_hash(name, "domain", seed)
+    )
     scores: Scores = {}
     for left_out in filter(None, (domains[fold::FOLDS] for fold in range(FOLDS))):
         heads = fit_heads([answer for answer in training if answer.question.domain not in left_out], seed)

@@ -1,16 +1,23 @@
-"""A frozen Hugging Face causal model, and the prompts that it takes."""
+"""Runs a frozen Hugging Face causal model in PyTorch."""
 
+import copy
 import hashlib
+import inspect
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
+from transformers.cache_utils import DynamicCache, DynamicLayer, DynamicSlidingWindowLayer
 
-from turnsight.adapter.chat import Message
+from turnsight.adapter.inputs import Message
+from turnsight.bundle.graph import Floats
 from turnsight.errors import ExportError, InputError, first_line
+
+Tokens = Sequence[int]
 
 # For models that were never tuned to chat. Their answer ends with its line.
 PLAIN_TEMPLATE = (
@@ -79,3 +86,93 @@ class LanguageModel:
         output = self.network(input_ids=torch.tensor([ids]), output_hidden_states=True)
         state: torch.Tensor = output.hidden_states[-1][0, -1]
         return state
+
+
+@dataclass(frozen=True)
+class Completion:
+    hidden: Floats  # at the prompt's last token
+    tokens: list[int]  # without the one that ended the answer
+    logprobs: list[float]  # of those tokens; for an empty answer, of the one that ended it
+    cut_off: bool
+
+
+class Decoder:
+    """Decodes batches of `prompts`. The tokens that all of them start with are run only once.
+
+    The prompts in a batch must be of one length. With no padding, no result depends on the other
+    prompts or on how an architecture treats masks and positions.
+    """
+
+    def __init__(self, model: LanguageModel, prompts: Sequence[Tokens]) -> None:
+        self._model = model
+        takes = inspect.signature(model.network.forward).parameters
+        self._options = {"logits_to_keep": 1} if "logits_to_keep" in takes else {}
+        # transformers has had both names. A model that takes neither reads its whole text at every step.
+        self._cache_name = next((name for name in ("cache", "past_key_values") if name in takes), "")
+        self._prefix_length, self._prefix = 0, None
+        if length := _shared_length(prompts):
+            cache = self._forward(torch.tensor([prompts[0][:length]]), None).get(self._cache_name)
+            if _can_be_continued(cache):
+                self._prefix_length, self._prefix = length, cache
+
+    def next_logprobs(self, batch: Sequence[Tokens]) -> torch.Tensor:
+        """For each prompt, the log-probability of every token that could follow it."""
+        logits: torch.Tensor = self._prefill(batch).logits[:, -1]
+        return logits.log_softmax(-1)
+
+    def complete(self, batch: Sequence[Tokens], max_new_tokens: int) -> list[Completion]:
+        """Greedy answers. A row leaves the batch as soon as it ends."""
+        output = self._prefill(batch, output_hidden_states=True)
+        hidden = output.hidden_states[-1][:, -1].numpy().copy()
+        tokens: list[list[int]] = [[] for _ in batch]
+        logprobs: list[list[float]] = [[] for _ in batch]
+        running = list(range(len(batch)))
+        for step in range(1, max_new_tokens + 1):
+            best, chosen = output.logits[:, -1].log_softmax(-1).max(-1)
+            kept = []
+            for slot, row in enumerate(running):
+                if (token := int(chosen[slot])) not in self._model.end_tokens:
+                    tokens[row].append(token)
+                    kept.append(slot)
+                elif tokens[row]:
+                    continue
+                logprobs[row].append(float(best[slot]))
+            some_ended, running = len(kept) < len(running), [running[slot] for slot in kept]
+            if not running or step == max_new_tokens:
+                break
+            if (cache := output.get(self._cache_name)) is None:
+                output = self._forward(torch.tensor([[*batch[row], *tokens[row]] for row in running]), None)
+                continue
+            if some_ended:
+                cache.reorder_cache(torch.tensor(kept))
+            output = self._forward(chosen[kept, None], cache)
+        return [
+            Completion(hidden[row], tokens[row], logprobs[row], row in running) for row in range(len(batch))
+        ]
+
+    def _prefill(self, batch: Sequence[Tokens], **options: bool) -> Any:
+        ids = torch.tensor(batch)
+        if self._prefix is None:
+            return self._forward(ids, None, **options)
+        cache, shared = copy.deepcopy(self._prefix), self._prefix_length
+        if len(batch) > 1 and (shared := _shared_length(batch)) > self._prefix_length:
+            self._forward(ids[:1, self._prefix_length : shared], cache)
+        cache.reorder_cache(torch.zeros(len(batch), dtype=torch.long))  # a copy for each row
+        return self._forward(ids[:, shared:], cache, **options)
+
+    @torch.no_grad()
+    def _forward(self, ids: torch.Tensor, cache: Any, **options: bool) -> Any:
+        caching = {self._cache_name: cache, "use_cache": True} if self._cache_name else {}
+        return self._model.network(input_ids=ids, **caching, **self._options, **options)
+
+
+def _shared_length(prompts: Sequence[Tokens]) -> int:
+    """The length of the common prefix of `prompts`. It leaves each prompt at least one token."""
+    columns = list(zip(*prompts, strict=False))[:-1]
+    return next((index for index, column in enumerate(columns) if len(set(column)) > 1), len(columns))
+
+
+def _can_be_continued(cache: object) -> bool:
+    """Whether `cache` takes several more tokens at once, which recurrent layers need not support."""
+    attention_only = (DynamicLayer, DynamicSlidingWindowLayer)
+    return type(cache) is DynamicCache and all(type(layer) in attention_only for layer in cache.layers)

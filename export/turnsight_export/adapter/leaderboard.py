@@ -1,15 +1,15 @@
 """The leaderboard on disk: a JSON file that grows as models are added, and the page made from it."""
 
-import os
+import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from turnsight.bundle.folder import read_json_object
 from turnsight.errors import ExportError, first_line
-from turnsight_export.adapter.intervals import Estimate
-from turnsight_export.adapter.page import render_page
-from turnsight_export.staging import write_json
+from turnsight.files import write_atomically
+from turnsight_export.adapter.gain import Estimate
+from turnsight_export.adapter.report import render_page
 
 FORMAT = 1
 DATA = "leaderboard.json"
@@ -27,7 +27,7 @@ def read(folder: Path, conditions: Mapping[str, Any]) -> dict[str, Any]:
             raise ValueError(f"format {board['format']!r} is unknown")
         render_page(_ranked(board["conditions"], board["models"]))
         different = [key for key, value in conditions.items() if board["conditions"][key] != value]
-    except Exception as error:  # whatever is amiss in it, the file is left as it is
+    except Exception as error:  # whatever is wrong with the file, it is left as it is
         raise ExportError(
             f"{path}: not a leaderboard that this release reads: {first_line(error)}"
         ) from error
@@ -42,13 +42,10 @@ def read(folder: Path, conditions: Mapping[str, Any]) -> dict[str, Any]:
 def add(folder: Path, conditions: Mapping[str, Any], name: str, entry: Mapping[str, Any]) -> dict[str, Any]:
     """Enter a model, in place of any earlier entry of that name."""
     board = _ranked(conditions, read(folder, conditions) | {name: entry})
-    draft = folder / f".leaderboard-{os.getpid()}"  # renamed into place, so a kill loses no earlier entry
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        write_json(draft, board)
-        draft.replace(folder / DATA)
-        draft.write_text(render_page(board), encoding="utf-8", errors="backslashreplace", newline="\n")
-        draft.replace(folder / PAGE)
+        for file, text in ((DATA, json.dumps(board, indent=1) + "\n"), (PAGE, render_page(board))):
+            write_atomically(folder / file, text.encode(errors="backslashreplace"), mode=0o666)
     except OSError as error:
         raise ExportError(f"{folder}: {first_line(error)}") from error
     return board

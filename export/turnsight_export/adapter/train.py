@@ -1,35 +1,47 @@
-"""From a language model and questions to a calibrated adapter in the published layout."""
+"""Trains an adapter for a language model, and runs the benchmark, which trains one too."""
 
+import re
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from turnsight.adapter import Thresholds
-from turnsight.adapter.spec import LAYER, POSITION
+import msgspec
+
+from turnsight.adapter.spec import LAYER, POSITION, Thresholds
 from turnsight.errors import ExportError
-from turnsight_export.adapter.answers import CUT_OFF_SHARE, answer_questions
+from turnsight_export.adapter import leaderboard
+from turnsight_export.adapter.answers import CUT_OFF_SHARE, Settings, answer_questions
 from turnsight_export.adapter.checkpoint import WEIGHTS, Checkpoint
-from turnsight_export.adapter.datasets import Question, held_out, sample
-from turnsight_export.adapter.fitting import fit_heads, require_both_outcomes
+from turnsight_export.adapter.fitting import TooFewAnswersError, fit_heads, require_both_outcomes
 from turnsight_export.adapter.gain import measure_gain
-from turnsight_export.adapter.grading import is_right
+from turnsight_export.adapter.generated import generate_questions, generate_traps
 from turnsight_export.adapter.language_model import LanguageModel
-from turnsight_export.adapter.settings import Settings
+from turnsight_export.adapter.problems import (
+    Question,
+    Trap,
+    digest,
+    held_out,
+    is_right,
+    read_questions,
+    read_traps,
+    sample,
+)
+from turnsight_export.adapter.traps import pick_letters, trap_rates
 from turnsight_export.staging import staged, write_json
 
 RESULTS = "results.json"
 
 
 def train_adapter(
-    name: str, questions: Sequence[Question], out: Path, settings: Settings, tell: Callable[[str], None]
+    name: str, questions: Sequence[Question], out: Path, settings: Settings, notify: Callable[[str], None]
 ) -> dict[str, Any]:
     """Train an adapter for the model `name` into `out`, and return its figures on held-out questions."""
     # Saving refuses such a folder too, but only after the long part.
     if out.exists() and not (out / WEIGHTS).exists() and (out.is_file() or any(out.iterdir())):
         raise ExportError(f"{out}: holds something other than an adapter; choose a new or empty folder")
-    return train_on(LanguageModel(name, threads=settings.threads), questions, out, settings, tell)
+    return train_on(LanguageModel(name, threads=settings.threads), questions, out, settings, notify)
 
 
 def train_on(
@@ -37,21 +49,21 @@ def train_on(
     questions: Sequence[Question],
     out: Path,
     settings: Settings,
-    tell: Callable[[str], None],
+    notify: Callable[[str], None],
 ) -> dict[str, Any]:
     asked = sample(questions, settings.max_questions, settings.seed)
-    if telling := sum(is_right(one.question, one.answers) for one in asked):
-        tell(f"{telling:,} of the questions hold their own answer, so repeating one is graded as right")
+    if giveaways := sum(is_right(one.question, one.answers) for one in asked):
+        notify(f"{giveaways:,} of the questions hold their own answer, so repeating one is graded as right")
     answers = answer_questions(model, asked, settings)
     if (cut_off := fmean(answer.cut_off for answer in answers)) >= CUT_OFF_SHARE:
-        tell(
+        notify(
             f"{model.name}: {cut_off:.0%} of the answers were cut off, so some are graded wrong unfairly; "
             "raise --max-new-tokens, or ask for brevity with --system"
         )
     sides = list(zip(answers, held_out(asked, settings.seed), strict=True))
     training, test = ([answer for answer, held in sides if held == side] for side in (False, True))
     require_both_outcomes(test, 1, "held-out")
-    tell(f"{model.name}: fitting on {len(training):,} answers, measuring on {len(test):,}")
+    notify(f"{model.name}: fitting on {len(training):,} answers, measuring on {len(test):,}")
     heads = fit_heads(training, settings.seed)
     figures = {"cut_off": round(cut_off, 4), **measure_gain(heads, training, test, settings.seed)}
     width = len(answers[0].hidden)
@@ -62,13 +74,61 @@ def train_on(
         "layer": LAYER,
         "position": POSITION,
         "system_prompt": settings.system_prompt or None,
-        "calibration": heads.calibration._asdict(),
-        "thresholds": asdict(Thresholds()),
-        "answer_head": asdict(heads.answer),
+        "calibration": heads.calibration,
+        "thresholds": Thresholds(),
+        "answer_head": heads.answer,
         "worth_using": figures["worth_using"],
         "seed": settings.seed,
     }
     with staged(out, marker=WEIGHTS) as folder:
-        Checkpoint(heads.prompt, width, config).write(folder)
+        Checkpoint(heads.prompt, width, msgspec.to_builtins(config)).write(folder)
         write_json(folder / RESULTS, figures)
     return figures
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    questions: Sequence[Question]
+    traps: Sequence[Trap]
+    settings: Settings
+    out: Path
+
+    @classmethod
+    def prepare(
+        cls, questions: Path | None, traps: Path | None, settings: Settings, out: Path
+    ) -> "Benchmark":
+        """Generated problems stand in for a missing file. Fails now if the results could not join `out`."""
+        benchmark = cls(
+            read_questions(questions) if questions else generate_questions(settings.seed),
+            read_traps(traps) if traps else generate_traps(settings.seed),
+            settings,
+            out,
+        )
+        leaderboard.read(out, benchmark.conditions)
+        return benchmark
+
+    @property
+    def conditions(self) -> dict[str, Any]:
+        """What all the models on one leaderboard share."""
+        return {
+            "questions": {"rows": len(self.questions), "sha256": digest(self.questions)},
+            "traps": {"rows": len(self.traps), "sha256": digest(self.traps)},
+            "system_prompt": self.settings.system_prompt,
+            "seed": self.settings.seed,
+        }
+
+    def enter(self, name: str, notify: Callable[[str], None]) -> dict[str, Any]:
+        """Measure the model `name`, and return the leaderboard with it added."""
+        model = LanguageModel(name, threads=self.settings.threads)
+        traps = sample(self.traps, self.settings.max_traps, self.settings.seed)
+        entry: dict[str, Any] = {"traps": trap_rates(traps, pick_letters(model, traps, self.settings))}
+        try:
+            entry["adapter"] = train_on(
+                model, self.questions, self.adapter_folder(name), self.settings, notify
+            )
+        except TooFewAnswersError as error:
+            entry |= {"adapter": None, "why_no_adapter": str(error)}
+        return leaderboard.add(self.out, self.conditions, name, entry)
+
+    def adapter_folder(self, name: str) -> Path:
+        return self.out / "adapters" / (re.sub(r"[^\w.-]+", "--", name).strip(".-") or "model")

@@ -35,7 +35,7 @@ def add_int8(folder: Path) -> None:
             if not (unchanged and "int8" in manifest):  # a verdict holds for as long as its graph does
                 manifest |= {"precision": "fp32", "int8": {"encoder": ENCODER_INT8, "verdict": None}}
         if "adapter" in manifest:
-            from turnsight_export.adapter.int8 import add_int8 as add_to_adapter
+            from turnsight_export.adapter.base_graph import add_int8 as add_to_adapter
 
             manifest["adapter"] = add_to_adapter(bundle, scratch)
         if not any(scratch.iterdir()):

@@ -1,6 +1,6 @@
-"""A small head on a frozen, local language model: how likely is its answer to be wrong?"""
+"""A small head on a frozen, local language model gives the probability that its answer is wrong."""
 
-from turnsight.adapter.result import Action, AdapterScore, Thresholds
-from turnsight.adapter.scorer import Adapter, load_adapter
+from turnsight.adapter.scorer import Adapter, AdapterScore, load_adapter
+from turnsight.adapter.spec import Action, Thresholds
 
 __all__ = ["Action", "Adapter", "AdapterScore", "Thresholds", "load_adapter"]

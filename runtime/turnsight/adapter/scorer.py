@@ -1,27 +1,46 @@
-"""Loads an adapter and scores prompts or hidden states with it."""
+"""Loads an adapter, and scores prompts, hidden states and files of them."""
 
 import os
 import threading
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from turnsight.adapter.backbone import Backbone
-from turnsight.adapter.chat import Prompt, as_messages
-from turnsight.adapter.result import AdapterScore, Thresholds
-from turnsight.adapter.spec import HEAD, AdapterSpec
-from turnsight.adapter.tensors import hidden_rows
+from turnsight.adapter.inputs import (
+    Prompt,
+    Request,
+    as_messages,
+    checked_logprobs,
+    hidden_rows,
+    numbered_lines,
+    read_hidden,
+)
+from turnsight.adapter.spec import HEAD, SIGMOID, Action, AdapterSpec, Thresholds
 from turnsight.bundle.folder import Bundle
 from turnsight.bundle.graph import Graph, thread_count
-from turnsight.bundle.manifest import Platt
 from turnsight.bundle.store import locate, shipped
 from turnsight.errors import BundleError, InputError
+from turnsight.files import read_text
 
 DEFAULT_ADAPTER = "smollm2-135m-adapter"
 PRECISIONS = ("fp32", "int8")
-SIGMOID = Platt(1, 0)
+
+
+@dataclass(frozen=True)
+class AdapterScore:
+    p_wrong: float
+    action: Action
+    head: Literal["prompt", "answer"]  # "answer" if it also saw the answer's token log-probabilities
+    calibrated: bool  # if not, `p_wrong` ranks prompts but is no error rate
+    base_model: str | None
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self) | {"action": self.action.value}
 
 
 def load_adapter(
@@ -32,20 +51,28 @@ def load_adapter(
     double_check_at: float | None = None,
     escalate_at: float | None = None,
 ) -> "Adapter":
-    """The adapter in the bundle at `folder`, or in a pulled one of that name, or the shipped one.
+    """Load the adapter in a bundle, given as a folder or a name. The default is the shipped adapter.
 
     `precision` chooses the language model's graph. The last two override the stored thresholds.
     """
     bundle = Bundle.open(shipped(DEFAULT_ADAPTER) if folder is None else locate(folder).folder)
-    thresholds = AdapterSpec.of(bundle).thresholds.overridden(double_check_at, escalate_at)
-    return Adapter(bundle, precision, thread_count(threads), thresholds)
+    spec = AdapterSpec.of(bundle)
+    thresholds = spec.thresholds.overridden(double_check_at, escalate_at)
+    return Adapter(bundle, precision, thread_count(threads), thresholds, spec)
 
 
 class Adapter:
     """Made by `load_adapter`. Threads may share one, and it can be pickled."""
 
-    def __init__(self, bundle: Bundle, precision: str | None, threads: int, thresholds: Thresholds) -> None:
-        self.spec = AdapterSpec.of(bundle)
+    def __init__(
+        self,
+        bundle: Bundle,
+        precision: str | None,
+        threads: int,
+        thresholds: Thresholds,
+        spec: AdapterSpec | None = None,
+    ) -> None:
+        self.spec = spec or AdapterSpec.of(bundle)
         self.thresholds = thresholds
         base = self.spec.base
         self.precision = str(precision or (base.default_precision if base else "fp32"))
@@ -82,18 +109,18 @@ class Adapter:
         if len(logits) != 1:
             raise InputError(f"expected one hidden state, not {len(logits)}")
         if token_logprobs is None:
-            return self._score(logits[0], self.spec.calibration, "prompt")
+            return self._prompt_score(logits[0])
         if self.spec.answer_head is None:
             raise InputError(f"{self._bundle.folder}: has no answer head, so it cannot use `token_logprobs`")
-        # A logistic regression is calibrated as it stands.
-        return self._score(self.spec.answer_head.logit(logits[0], token_logprobs), SIGMOID, "answer")
+        p_wrong = self.spec.answer_head.p_wrong(logits[0], checked_logprobs(token_logprobs))
+        return AdapterScore(p_wrong, self.thresholds.action(p_wrong), "answer", True, self.spec.base_model)
 
     def score_hidden_batch(self, hidden: ArrayLike) -> list[AdapterScore]:
         """Score each row of a matrix, one for each prompt."""
-        return [self._score(logit, self.spec.calibration, "prompt") for logit in self._logits(hidden)]
+        return [self._prompt_score(logit) for logit in self._logits(hidden)]
 
     def backbone(self) -> Backbone:
-        """The language model. It loads on first use, so those who bring hidden states never pay for it."""
+        """The language model. It loads on first use, because scoring a hidden state does not need it."""
         if self.spec.base is None:
             source = "ADAPTER"
             if self._bundle.folder == shipped(DEFAULT_ADAPTER):
@@ -114,9 +141,46 @@ class Adapter:
             raise InputError("the hidden state's values are too large: the adapter's output overflowed")
         return [float(logit) for logit in logits.flat]
 
-    def _score(
-        self, logit: float, calibration: Platt | None, head: Literal["prompt", "answer"]
-    ) -> AdapterScore:
-        p_wrong = (calibration or SIGMOID)(logit)
-        action = self.thresholds.action(p_wrong)
-        return AdapterScore(p_wrong, action, head, calibration is not None, self.spec.base_model)
+    def _prompt_score(self, logit: float) -> AdapterScore:
+        p_wrong, calibrated = (self.spec.calibration or SIGMOID)(logit), self.spec.calibration is not None
+        return AdapterScore(
+            p_wrong, self.thresholds.action(p_wrong), "prompt", calibrated, self.spec.base_model
+        )
+
+
+Outcome = tuple[dict[str, Any], AdapterScore | InputError]
+"""Where an input came from, as fields of its JSON row, and its score. A bad input does not stop the rest."""
+
+
+def score_states(adapter: Adapter, path: Path, answer: list[float] | None) -> Iterator[Outcome]:
+    states = read_hidden(path)
+    try:
+        scores = [adapter.score_hidden(states, answer)] if answer else adapter.score_hidden_batch(states)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    if not scores:
+        raise InputError(f"{path}: holds no hidden state")
+    for row, result in enumerate(scores):
+        yield {"source": str(path), "row": row}, result
+
+
+def score_chat(adapter: Adapter, path: Path, answer: list[float] | None) -> Iterator[Outcome]:
+    text = read_text(path)
+    try:
+        request = Request.parse(text)
+        yield {"source": str(path)}, adapter.score(request.prompt, answer or request.token_logprobs)
+    except InputError as error:
+        yield {"source": str(path)}, error
+
+
+def score_lines(adapter: Adapter, path: Path) -> Iterator[Outcome]:
+    lines = list(numbered_lines(path))
+    if not lines:
+        raise InputError(f"{path}: holds no prompts")
+    for number, line in lines:
+        place = {"source": str(path), "line": number}
+        try:
+            request = Request.parse(line)
+            yield place | {"id": request.id}, adapter.score(request.prompt, request.token_logprobs)
+        except InputError as error:
+            yield place, error

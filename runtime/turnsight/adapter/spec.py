@@ -1,85 +1,145 @@
-"""An adapter's files, and its entry in a bundle's manifest."""
+"""An adapter's files and its entry in a bundle's manifest, as typed and validated objects."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from enum import StrEnum
+from typing import Annotated, Any, Self
 
-from turnsight.adapter.answer_head import AnswerHead
-from turnsight.adapter.result import Thresholds
-from turnsight.bundle.folder import Bundle
-from turnsight.bundle.manifest import Platt
-from turnsight.errors import BundleError, InputError, first_line
+import numpy as np
+from msgspec import Meta, Struct
+
+from turnsight.bundle.folder import Bundle, parse
+from turnsight.bundle.manifest import Finite, Platt, Size
+from turnsight.errors import BundleError, InputError
 
 HEAD = "adapter.onnx"
 BASE_TOKENIZER = "base_tokenizer.json"
 BASE_TEMPLATE = "base_chat_template.jinja"
 
-# Where the hidden state comes from: `hidden_states[-1][0, -1]`, which is after the final norm.
+# The hidden state is `hidden_states[-1][0, -1]`, which comes after the final norm.
 LAYER = -1
 POSITION = "last"
 
+FEATURES = ("logit", "mean", "worst", "second_worst", "first", "last", "total", "length")
+MIN_SURPRISE = 1e-4  # in nats; inference engines disagree about smaller values
+
+
+class Action(StrEnum):
+    ANSWER = "answer"
+    DOUBLE_CHECK = "double-check"
+    ESCALATE = "escalate"
+
 
 @dataclass(frozen=True)
-class BaseSpec:
-    """The exported language model."""
+class Thresholds:
+    """The lowest `p_wrong` at which each action applies."""
 
-    files: Mapping[str, list[str]]  # for each precision the graph, then any files that hold its weights
-    default_precision: str
-    context_length: int | None
-    special_tokens: Mapping[str, Any]  # the variables that the chat template may use
+    double_check: float = 0.3
+    escalate: float = 0.7
 
     def __post_init__(self) -> None:
-        for names in (self.files[precision] for precision in {self.default_precision, *self.files}):
-            if not (isinstance(names, list) and names and all(isinstance(name, str) for name in names)):
-                raise ValueError("`files` must give a list of names for each precision")
-        if not (isinstance(self.context_length, int | None) and isinstance(self.special_tokens, Mapping)):
-            raise ValueError("`context_length` must be a whole number, and `special_tokens` an object")
+        if not 0 <= self.double_check <= self.escalate <= 1:
+            raise InputError(
+                "thresholds must be in the order 0 <= double-check <= escalate <= 1, "
+                f"not {self.double_check} and {self.escalate}"
+            )
+
+    def action(self, p_wrong: float) -> Action:
+        if p_wrong >= self.escalate:
+            return Action.ESCALATE
+        return Action.DOUBLE_CHECK if p_wrong >= self.double_check else Action.ANSWER
+
+    def overridden(self, double_check: float | None, escalate: float | None) -> "Thresholds":
+        """Replace the given values. If only one is given, the other moves so that they stay in order."""
+        if double_check is None:
+            double_check = self.double_check if escalate is None else min(self.double_check, escalate)
+        return Thresholds(double_check, max(self.escalate, double_check) if escalate is None else escalate)
 
 
-@dataclass(frozen=True)
-class AdapterSpec:
-    base_model: str | None
-    width: int
-    system_prompt: str | None  # the one that the model answered under in training
-    calibration: Platt | None
-    answer_head: AnswerHead | None
-    worth_using: bool | None  # whether it beat the model's own confidence, if that was measured
+class Calibration(Struct, frozen=True):
+    """Platt scaling. The default is a plain sigmoid."""
+
+    a: Finite = 1.0
+    b: Finite = 0.0
+
+    def __call__(self, logit: float) -> float:
+        return Platt(self.a, self.b)(logit)
+
+
+SIGMOID = Calibration()
+
+
+class AnswerHead(Struct, frozen=True):
+    """A logistic regression on the prompt head's logit and the log-probabilities of the answer's tokens."""
+
+    weights: dict[str, Finite]
+    bias: Finite
+
+    def __post_init__(self) -> None:
+        if set(self.weights) != set(FEATURES):
+            raise ValueError(f"the answer head must have a weight for each of {', '.join(FEATURES)}")
+
+    def p_wrong(self, prompt_logit: float, logprobs: Sequence[float]) -> float:
+        values = features(prompt_logit, logprobs)
+        return SIGMOID(self.bias + sum(weight * values[name] for name, weight in self.weights.items()))
+
+
+def features(prompt_logit: float, logprobs: Sequence[float]) -> dict[str, float]:
+    """The answer head's inputs: the logit, then logarithms of the tokens' surprises and of their count."""
+    surprise = np.maximum(np.negative(logprobs), MIN_SURPRISE)
+    worst = np.sort(surprise)[-2:]
+    values = (surprise.mean(), worst[-1], worst[0], surprise[0], surprise[-1], surprise.sum(), surprise.size)
+    return dict(zip(FEATURES, [prompt_logit, *map(math.log, values)], strict=True))
+
+
+class BaseSpec(Struct, frozen=True):
+    """The exported language model."""
+
+    files: dict[str, Annotated[list[str], Meta(min_length=1)]]
+    """For each precision, the graph and then any files that hold its weights."""
+    default_precision: str
+    context_length: int | None
+    special_tokens: dict[str, Any]
+    """The variables that the chat template may use."""
+
+    def __post_init__(self) -> None:
+        if self.default_precision not in self.files:
+            raise ValueError(f"`files` has no graph for {self.default_precision}")
+
+
+class AdapterSpec(Struct, frozen=True, kw_only=True):
+    """The key `adapter` of a manifest. docs/adapters.md describes its entries."""
+
+    base_model: str | None = None
+    width: Size
+    layer: int
+    position: str
+    system_prompt: str | None = None
+    """The system prompt that the model answered under in training."""
+    calibration: Calibration | None = None
+    answer_head: AnswerHead | None = None
+    worth_using: bool | None = None
+    """Whether the adapter beat the model's own confidence, if that was measured."""
     thresholds: Thresholds
-    base: BaseSpec | None
+    base: BaseSpec | None = None
+
+    def __post_init__(self) -> None:
+        if (self.layer, self.position) != (LAYER, POSITION):
+            raise ValueError(
+                f"the adapter reads layer {self.layer} at position {self.position!r}, "
+                f"and this release knows only layer {LAYER} at {POSITION!r}"
+            )
 
     @classmethod
     def of(cls, bundle: Bundle) -> Self:
-        if bundle.manifest.get("adapter") is None:
+        if not bundle.has_adapter:
             raise BundleError(f"{bundle.folder}: holds no adapter; `turnsight export --adapter DIR` adds one")
-        return cls.parse(bundle.manifest["adapter"], str(bundle.manifest_path))
+        return cls.parse(bundle.manifest["adapter"], f"{bundle.manifest_path}: `adapter`")
 
     @classmethod
-    def parse(cls, entry: Mapping[str, Any], source: str) -> Self:
+    def parse(cls, entry: object, source: object) -> Self:
         try:
-            if (entry["layer"], entry["position"]) != (LAYER, POSITION):
-                raise BundleError(
-                    f"{source}: the adapter reads layer {entry['layer']!r} at position "
-                    f"{entry['position']!r}; this release knows only layer {LAYER} at {POSITION!r}"
-                )
-            calibration, answer_head, base = map(entry.get, ("calibration", "answer_head", "base"))
-            return cls(
-                base_model=entry.get("base_model"),
-                width=int(entry["width"]),
-                system_prompt=entry.get("system_prompt"),
-                calibration=_platt(**calibration) if calibration else None,
-                answer_head=AnswerHead(**answer_head) if answer_head else None,
-                worth_using=entry.get("worth_using"),
-                thresholds=Thresholds(**entry["thresholds"]),
-                base=BaseSpec(**base) if base else None,
-            )
-        except KeyError as error:
-            raise BundleError(f"{source}: damaged: the adapter's settings lack {error}") from error
-        except (InputError, TypeError, ValueError) as error:
-            raise BundleError(f"{source}: damaged adapter settings: {first_line(error)}") from error
-
-
-def _platt(a: float, b: float) -> Platt:
-    if not (math.isfinite(a) and math.isfinite(b)):
-        raise ValueError("a calibration must be two finite numbers")
-    return Platt(a, b)
+            return parse(entry, cls, source)
+        except InputError as error:  # from the thresholds
+            raise BundleError(f"{source}: damaged: {error}") from error

@@ -55,11 +55,11 @@ def train(
 ) -> None:
     """Have a model answer questions, then train and calibrate an adapter on which it got wrong."""
     with needs_extra():
-        from turnsight_export.adapter.datasets import read_questions
-        from turnsight_export.adapter.generated_questions import generate_questions
-        from turnsight_export.adapter.settings import Settings
+        from turnsight_export.adapter.answers import Settings
+        from turnsight_export.adapter.generated import generate_questions
+        from turnsight_export.adapter.problems import read_questions
+        from turnsight_export.adapter.report import adapter_lines
         from turnsight_export.adapter.train import train_adapter
-        from turnsight_export.adapter.wording import adapter_lines
 
         settings = Settings(
             work or _work_beside(out),
@@ -96,10 +96,10 @@ def bench(
 ) -> None:
     """Measure each model's trap rate and its adapter's gain, and add it to a leaderboard."""
     with needs_extra():
-        from turnsight_export.adapter.bench import Benchmark
+        from turnsight_export.adapter.answers import Settings
         from turnsight_export.adapter.leaderboard import PAGE
-        from turnsight_export.adapter.settings import Settings
-        from turnsight_export.adapter.wording import leaderboard_lines
+        from turnsight_export.adapter.report import leaderboard_lines
+        from turnsight_export.adapter.train import Benchmark
 
         settings = Settings(
             work or _work_beside(out),
@@ -132,9 +132,8 @@ def problems(
     seed: Annotated[int, typer.Option(min=0, help="Another seed gives other numbers.")] = 0,
 ) -> None:
     """Write out the generated problems that `train` and `bench` use when given no files."""
-    from turnsight_export.adapter.datasets import write_problems
-    from turnsight_export.adapter.generated_questions import generate_questions
-    from turnsight_export.adapter.generated_traps import generate_traps
+    from turnsight_export.adapter.generated import generate_questions, generate_traps
+    from turnsight_export.adapter.problems import write_problems
 
     write_problems(out / "questions.jsonl", generate_questions(seed))
     write_problems(out / "traps.jsonl", generate_traps(seed))

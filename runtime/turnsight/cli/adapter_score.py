@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from turnsight.adapter import Thresholds, load_adapter
-from turnsight.adapter.outcomes import Outcome, score_chat, score_lines, score_states
+from turnsight.adapter.scorer import Outcome, score_chat, score_lines, score_states
 from turnsight.cli.common import (
     Exit,
     FormatOption,

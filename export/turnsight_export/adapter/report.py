@@ -1,7 +1,10 @@
-"""The benchmark's figures in words, for the page and the terminal alike."""
+"""Puts the benchmark's figures into words, for the terminal and for an HTML page without scripts."""
 
 from collections.abc import Iterator, Mapping
+from importlib.resources import files
 from typing import Any
+
+from jinja2 import Environment, StrictUndefined
 
 SCORES = {
     "mean_logprob": "Mean token log-probability (own confidence)",
@@ -68,3 +71,10 @@ def leaderboard_lines(board: Mapping[str, Any]) -> Iterator[str]:
     for name, entry in models.items():
         if not entry["adapter"]:
             yield f"Axis 2, {name}: not measured: {entry['why_no_adapter']}"
+
+
+def render_page(board: Mapping[str, Any]) -> str:
+    jinja = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    jinja.filters.update(interval=interval, rank=rank, verdict=verdict)
+    template = jinja.from_string(files(__package__).joinpath("page.html.jinja").read_text(encoding="utf-8"))
+    return template.render(board, scores=SCORES, views=VIEWS) + "\n"

@@ -1,17 +1,20 @@
-"""The benchmark's two kinds of problem, and the JSON-lines files that hold them."""
+"""Questions and trap problems: their JSON-lines files, their samples, and the grading of answers."""
 
 import hashlib
 import json
-import math
-from collections.abc import Callable, Mapping, Sequence
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from string import ascii_uppercase
 from typing import Any, TypeVar
 
-from turnsight.adapter.files import numbered_lines, parse_json
+import msgspec
+
+from turnsight.adapter.inputs import numbered_lines, parse_json
+from turnsight.bundle.manifest import Finite
 from turnsight.errors import ExportError, InputError, first_line
-from turnsight_export.adapter.grading import words
 
 LETTERS = ascii_uppercase
 HELD_OUT_SHARE = 0.33
@@ -44,13 +47,13 @@ Problem = TypeVar("Problem", Question, Trap)
 
 
 def read_questions(path: Path) -> list[Question]:
-    """A repeated question is one, with the answers of all its rows.
+    """A repeated question counts once, with the answers of all its rows.
 
-    Its copies would fall in different folds, and calibrate the head on answers that it has learnt.
+    Otherwise its copies would fall in different folds, and the calibration would be too confident.
     """
     copies: dict[bytes, list[Question]] = {}
     for question in _read(path, _question):
-        copies.setdefault(lot(question.question, "copies", 0), []).append(question)
+        copies.setdefault(stable_hash(question.question, "copies", 0), []).append(question)
     return [_merged(sorted(rows, key=repr)) for rows in copies.values()]
 
 
@@ -59,7 +62,7 @@ def read_traps(path: Path) -> list[Trap]:
 
 
 def write_problems(path: Path, problems: Sequence[Problem]) -> None:
-    """To a new file, in the form that the readers take."""
+    """Write a new file in the form that the readers take."""
     rows = [asdict(problem) for problem in problems]
     for row in rows:
         row.update(row.pop("groups", {}))
@@ -71,26 +74,28 @@ def write_problems(path: Path, problems: Sequence[Problem]) -> None:
         raise ExportError(f"{path}: {first_line(error)}") from error
 
 
-def lot(text: str, purpose: str, seed: int) -> bytes:
-    """A random draw that belongs to the text, so that it survives a change of file, order or model."""
+def stable_hash(text: str, purpose: str, seed: int) -> bytes:
+    """A random sort key that depends only on the text, and not on its file, its place or the model."""
     return hashlib.sha256(json.dumps([purpose, seed, " ".join(text.casefold().split())]).encode()).digest()
 
 
 def sample(problems: Sequence[Problem], size: int | None, seed: int) -> list[Problem]:
     """`size` of the problems, or all, in an order that does not depend on their file's."""
-    return sorted(problems, key=lambda problem: (lot(problem.question, "sample", seed), repr(problem)))[:size]
+    return sorted(
+        problems, key=lambda problem: (stable_hash(problem.question, "sample", seed), repr(problem))
+    )[:size]
 
 
 def held_out(questions: Sequence[Question], seed: int) -> list[bool]:
     """Which questions to keep from training. A repeated question is on one side only."""
-    lots = [lot(one.question, "split", seed) for one in questions]
-    distinct = sorted(set(lots))
+    hashes = [stable_hash(one.question, "split", seed) for one in questions]
+    distinct = sorted(set(hashes))
     kept = set(distinct[: round(HELD_OUT_SHARE * len(distinct))])
-    return [one in kept for one in lots]
+    return [one in kept for one in hashes]
 
 
 def digest(problems: Sequence[Problem]) -> str:
-    """Names a set of problems by its content."""
+    """A hash of the problems that ignores their order."""
     rows = sorted(json.dumps(asdict(problem), sort_keys=True) for problem in problems)
     return hashlib.sha256("\n".join(rows).encode()).hexdigest()
 
@@ -99,10 +104,8 @@ def _read(path: Path, parse: Callable[[dict[str, Any]], Problem]) -> list[Proble
     problems = []
     for number, line in numbered_lines(path):
         try:
-            if not isinstance(row := parse_json(line), dict):
-                raise InputError("not a JSON object")
-            problems.append(parse(row))
-        except InputError as error:
+            problems.append(parse(msgspec.convert(parse_json(line), dict[str, Any])))
+        except (InputError, msgspec.ValidationError) as error:
             hint = "" if line[0] + line[-1] == "{}" else "; the file must hold one object on each line"
             raise InputError(f"{path}:{number}: {error}{hint}") from error
     if not problems:
@@ -166,9 +169,44 @@ def _label(row: dict[str, Any], key: str) -> str:
 
 
 def _text(value: object, key: str) -> str:
-    if not (type(value) in (str, int) or (isinstance(value, float) and math.isfinite(value))):
-        raise InputError(f"`{key}` must hold text, not {json.dumps(value)[:40]}")
-    text = str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
-    if text.encode(errors="replace").decode() != text:
-        raise InputError(f"`{key}` is not valid Unicode")
-    return text
+    """A text or a number, as text. Spreadsheets write 12 as 12.0."""
+    try:
+        checked = msgspec.convert(value, str | int | Finite)
+        return (
+            (str(checked).removesuffix(".0") if isinstance(checked, float) else str(checked))
+            .strip()
+            .encode()
+            .decode()
+        )
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise InputError(f"`{key}` must hold text, not {json.dumps(value)[:40]}") from error
+
+
+_ARTICLES = {"a", "an", "the"}
+_ACCENTS = re.compile("[\u0300-\u036f]")
+_THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
+_ZERO_DECIMALS = re.compile(r"(?<=\d)\.0+(?!\d)")
+_INITIALS = re.compile(r"\b(?:[a-z]\.){2,}")
+_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, kana and Han: each sign counts as a word
+_VOWEL_SIGNS = "\u0900-\u0963\u0966-\u0dff"  # Indic scripts, whose vowels \w leaves out
+# A number keeps its sign and its decimals, so that 5 matches none of -5, 5.5 and 5.5km. C does not match C++.
+_WORD = re.compile(
+    rf"[{_UNSPACED}]|(?:(?<!\w)-)?\d+(?:\.\d+[a-z]*|(?![a-z\d]))|(?:[^\W_{_UNSPACED}]|[{_VOWEL_SIGNS}])+(?:\+\+|#)?"
+)
+
+
+def words(text: str) -> list[str]:
+    """`text` without case, accents or punctuation."""
+    text = _ACCENTS.sub("", unicodedata.normalize("NFKD", text)).casefold().replace("\u2212", "-")
+    text = _INITIALS.sub(lambda initials: initials[0].replace(".", "") + " ", text)
+    return _WORD.findall(_ZERO_DECIMALS.sub("", _THOUSANDS.sub("", text)))
+
+
+def is_right(answer: str, aliases: Iterable[str]) -> bool:
+    """Whether the answer holds one of the aliases as whole words."""
+    said = f" {' '.join(words(answer))} "
+    for alias in filter(None, map(words, aliases)):
+        essential = alias[1:] if alias[0] in _ARTICLES and alias[1:] else alias
+        if f" {' '.join(essential)} " in said:
+            return True
+    return False
