@@ -155,6 +155,13 @@ def test_an_unknown_action_of_openhands_is_counted(tmp_path):
     assert "'utterance'" in warning
 
 
+def test_an_unknown_part_of_an_opencode_prompt_is_counted(tmp_path):
+    export = c.opencode()
+    export["messages"][0]["parts"][0]["type"] = "utterance"
+    _, (warning,) = read(write(tmp_path, [export]))
+    assert "'utterance'" in warning
+
+
 def test_an_exit_code_written_as_text(tmp_path):
     events, _ = read(save(tmp_path, c.FILES["opencode"].replace('"exit": 1', '"exit": "0"')))
     assert [event["status"] for event in events if "status" in event] == ["ok"]

@@ -238,9 +238,7 @@ def _to_text(data: bytes) -> tuple[str, bool]:
 
 
 def _check_value_count(data: bytes) -> None:
-    if (
-        _count_separators(data) <= streams.MAX_VALUES
-    ):  # nearly always true, even though this also counts inside strings
+    if _count_separators(data) <= streams.MAX_VALUES:  # a quick upper bound, which includes strings
         return
     structure, strings = _STRING.subn(b"", data, count=streams.MAX_VALUES)
     if strings == streams.MAX_VALUES or _count_separators(structure) > streams.MAX_VALUES:

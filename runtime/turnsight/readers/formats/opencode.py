@@ -99,6 +99,9 @@ class OpenCodeReader(Reader):
             self._after_shell_line = any(
                 part.get("synthetic") and part.get("text") == _SHELL_LINE for part in parts
             )
+            for part in parts:
+                if part.get("type") not in ("text", "compaction", *_BOOKKEEPING):
+                    self.damage.note_unknown(part.get("type"))
             yield from _prompt(info, parts)
         elif not is_shell_output and info.get("summary") is not True:  # skip a compaction's summary
             self.session.model = string_or_none(info.get("modelID")) or self.session.model
