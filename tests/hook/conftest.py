@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
+import turnsight
 from turnsight.cli import main
 
 
@@ -18,7 +19,13 @@ def home(tmp_path, monkeypatch):
     for name in ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME", "XDG_DATA_HOME"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("TURNSIGHT_MODELS_DIR", str(home / "models"))
+    monkeypatch.setenv("TURNSIGHT_STATE_DIR", str(home / "state"))
     return home
+
+
+@pytest.fixture(scope="session")
+def model():
+    return turnsight.load("turnsight-light")
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ from turnsight.cli.common import Exit, ModelOption, PrecisionOption, ThreadsOpti
 from turnsight.errors import InputError
 from turnsight.hook import install as installer
 from turnsight.hook.install import Agent, Change
-from turnsight.hook.notices import notice, top_band
+from turnsight.hook.run import calibration_of, notice_for
 from turnsight.hook.stop import exit_after, read_stop
 from turnsight.output import json_line, printable
 from turnsight.scoring.model import load
@@ -67,7 +67,7 @@ def hook(
             "an agent runs this, with JSON on standard input; see `turnsight hook install --help`"
         )
     stop = read_stop(io.BufferedReader(io.FileIO(0, closefd=False)))
-    if stop and (line := notice(load(folder, precision=precision, threads=threads), stop)):
+    if stop and (line := notice_for(load(folder, precision=precision, threads=threads), stop, tell)):
         print(json_line({"systemMessage": line}), flush=True)
 
 
@@ -85,7 +85,7 @@ def install(
     agents = _chosen_agents(names, settings)
     if not agents:
         raise InputError("found no folder of Claude Code, Codex or Gemini CLI; name one with --agent")
-    top_band(load(folder, precision=precision, threads=threads))  # the hook itself would fail unseen
+    calibration_of(load(folder, precision=precision, threads=threads))  # the hook itself would fail unseen
     model = folder and (folder.absolute() if folder.exists() else folder).as_posix()
     given = {"--model": model, "--precision": precision, "--threads": threads, "--timeout": timeout}
     options = [word for flag, value in given.items() if value for word in (flag, str(value))]

@@ -12,9 +12,9 @@ import numpy as np
 from turnsight.batch.repeats import Turn
 from turnsight.evaluation import metrics
 from turnsight.evaluation.labels import GROUPS, Label, Place, match_labels
+from turnsight.scoring.results import READS_AS_CORRECTION as READS_AS_CORRECTION
 from turnsight.scoring.results import Score
 
-READS_AS_CORRECTION = 0.5
 MIN_GROUPS = 5
 """With fewer groups, resampling gives an interval that is much too narrow, so none is reported."""
 

@@ -19,7 +19,6 @@ from typing import Any
 
 from turnsight.errors import InputError, first_line
 from turnsight.files import read_text, write_atomically
-from turnsight.masking import mask
 from turnsight.readers import homes
 
 Json = dict[str, Any]
@@ -199,6 +198,8 @@ def _refuse_repeated_keys(pairs: list[tuple[str, Any]]) -> Json:
 
 
 def _save(agent: Agent, before: Json, after: Json, dry_run: bool) -> Change:
+    from turnsight.masking import mask  # it is slow to import, and the hook itself does not need it
+
     old, new = (json.dumps(each, indent=2, ensure_ascii=False, allow_nan=False) for each in (before, after))
     if old != new:
         _replace(agent.settings, f"{new}\n", dry_run)

@@ -21,6 +21,8 @@ ENDINGS = {
 }
 """Each way that a turn can end, with words that follow "the agent"."""
 REQUEST_TYPES = ("build", "fix", "looks", "discuss", "routine", "go_ahead")
+READS_AS_CORRECTION = 0.5
+"""A reply counts as a correction from this reading on."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,7 @@ import re
 import pytest
 
 import turnsight
-from turnsight.hook.notices import forecast, notice
+from turnsight.hook.run import score_last_turn
 from turnsight.hook.stop import MAX_INPUT_BYTES, Stop, read_stop, with_last_message
 from turnsight.trace import Assistant, Thinking, UserTurn, tool_call, tool_result
 
@@ -61,7 +61,7 @@ def test_a_file_that_lags_scores_as_the_whole_one_does(agent, model, example, tm
     (expected,) = model.score(whole, last=True)
     assert model.score(lagging, last=True)[0].p_correction != expected.p_correction
     for path in (whole, lagging, str(torn)):
-        score = forecast(model, stop_of(transcript_path=path, **fields))
+        score, _ = score_last_turn(model, stop_of(transcript_path=path, **fields))
         assert (score.p_correction, score.events) == (expected.p_correction, expected.events)
 
 
@@ -90,30 +90,9 @@ def test_only_what_the_file_lacks_is_added(written, message, cumulative, added):
     assert list(with_last_message(events, Stop("chat.jsonl", message, cumulative))) == expected
 
 
-@pytest.mark.parametrize(("margin", "speaks"), [(0, True), (1e-6, False)])
-def test_it_speaks_only_in_the_top_band(model, example, bundle_with, margin, speaks):
-    p = model.score(example, last=True)[0].p_correction
-    bands = [{"top": 0.2, "threshold": 0}, {"top": 0.05, "threshold": p + margin}]
-    line = notice(turnsight.load(bundle_with(bands=bands)), Stop(str(example)))
-    figures = f"{p:.2f}, base rate {model.base_rate:.2f} (top 5% of turns)."
-    assert line == (f"turnsight: worth a second look. Chance of a correction {figures}" if speaks else None)
-
-
-def test_the_line_names_a_fact_and_no_text(eager_bundle, tmp_path):
-    events = [
-        UserTurn("Fix zebra."),
-        tool_call("Bash", {"command": "pytest"}),
-        tool_result("1 failed", "error"),
-    ]
-    path = write(tmp_path / "chat.jsonl", turnsight.trace.trace_to_json(turnsight.Trace(events)))
-    line = notice(turnsight.load(eager_bundle), Stop(path, "The zebra is stubborn."))
-    assert line.endswith("Also, the last test run failed.")
-    assert "zebra" not in line
-
-
 def test_a_turn_that_was_already_answered_is_not_judged(model, example, tmp_path):
     records, _ = claude_code(example)
-    assert forecast(model, Stop(write(tmp_path / "chat.jsonl", records[:-3]))) is None
+    assert score_last_turn(model, Stop(write(tmp_path / "chat.jsonl", records[:-3]))) == (None, 0)
 
 
 @pytest.mark.parametrize(
