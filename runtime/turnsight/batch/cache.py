@@ -1,4 +1,4 @@
-"""Results kept between runs, in SQLite. The cache only ever saves time: any fault in it is a miss."""
+"""Keeps results between runs, in SQLite. The cache only saves time, so any fault in it counts as a miss."""
 
 import hashlib
 import os
@@ -11,13 +11,16 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple, Self
 
-import orjson
+import msgspec
+import platformdirs
 
 from turnsight.errors import TurnsightError, first_line
 from turnsight.readers import READER_VERSION, identity_files
-from turnsight.scoring.results import ROW_VERSION, FileResult, Score
+from turnsight.scoring.results import ROW_VERSION, FileResult
 
 SCHEMA_VERSION = 1
+_PAYLOAD_VERSION = 2
+"""Raise this when the stored form of a result changes. Rows of other versions are then misses."""
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS results (
     slot BLOB PRIMARY KEY,     -- which file, scored how; a hash, so that no path is stored
@@ -28,7 +31,7 @@ CREATE TABLE IF NOT EXISTS results (
 """
 _BUSY_SECONDS = 2
 _WRITE_EVERY_SECONDS = 1
-# A second change within one tick of a file system's clock would leave a file's times as they were.
+# A newer file is not cached: a second change within one tick of the file system's clock keeps its times.
 _SETTLE_NS, _COARSE_SETTLE_NS = 20_000_000, 2_000_000_000
 
 
@@ -44,15 +47,13 @@ class CacheInfo(NamedTuple):
 
 
 def cache_path() -> Path:
-    """Each schema has a file of its own, so that two releases on one machine never fight over it."""
+    """Each schema has its own file, so that two releases on one machine can both use the cache."""
     if chosen := os.environ.get("TURNSIGHT_CACHE_DIR"):
         folder = Path(chosen)
-    elif sys.platform == "win32":
-        folder = Path(os.environ.get("LOCALAPPDATA") or _home() / "AppData/Local", "turnsight", "Cache")
-    elif sys.platform == "darwin":
-        folder = _home() / "Library/Caches/turnsight"
+    elif sys.platform == "darwin":  # platformdirs would follow XDG_CACHE_HOME, and leave a cache behind
+        folder = Path("~/Library/Caches/turnsight").expanduser()
     else:
-        folder = Path(os.environ.get("XDG_CACHE_HOME") or _home() / ".cache", "turnsight")
+        folder = platformdirs.user_cache_path("turnsight", appauthor=False)
     return folder / f"results-{SCHEMA_VERSION}.sqlite"
 
 
@@ -69,10 +70,9 @@ def file_key(source: str, settings: str) -> Key | None:
         if 0 <= time.time_ns() - stat.st_mtime_ns < settle:
             return None
     states = [(stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in stats]
-    # The path as it was spelled counts too: some formats name their session in it.
-    return Key(
-        _digest(os.path.realpath(source), source, settings), _digest(READER_VERSION, ROW_VERSION, states)
-    )
+    # The path as it was typed is in the key too, because some formats take their session id from it.
+    slot = _digest(os.path.realpath(source), source, settings)
+    return Key(slot, _digest(_PAYLOAD_VERSION, READER_VERSION, ROW_VERSION, states))
 
 
 class Cache:
@@ -82,7 +82,7 @@ class Cache:
         self._written_at = time.monotonic()
         self._db: sqlite3.Connection | None = None
         for _ in range(2):  # the first try removes a damaged file
-            with self._forgiving():
+            with self._ignoring_faults():
                 self._db = self._db or _connect(self._path)
 
     def __enter__(self) -> Self:
@@ -96,29 +96,25 @@ class Cache:
         return self._payload(key) is not None
 
     def get(self, key: Key, source: str) -> FileResult | None:
-        if (payload := self._payload(key)) is None:
-            return None
-        rows, warnings = orjson.loads(payload)
-        scores = tuple(Score.from_json(row | {"source": source}) for row in rows)
-        return FileResult(source, scores, tuple(source + warning for warning in warnings))
+        with suppress(msgspec.DecodeError):
+            if payload := self._payload(key):
+                return msgspec.json.decode(payload, type=FileResult).renamed(source)
+        return None
 
     def put(self, key: Key, result: FileResult) -> None:
-        """Keep a result that holds no text. Errors are not kept: their cause may lie outside the file."""
+        """Stores a result without its path. An error is not stored, as its cause may be outside the file."""
         if result.error or any(score.text for score in result.scores):
             return
-        rows = [score.to_json() | {"source": None} for score in result.scores]
         try:
-            payload = orjson.dumps(
-                [rows, [warning.removeprefix(result.source) for warning in result.warnings]]
-            )
-        except orjson.JSONEncodeError:  # a session named after a file whose name is not UTF-8
+            payload = msgspec.json.encode(result.renamed(""))
+        except UnicodeEncodeError:  # the session is named after a file whose name is not UTF-8
             return
         self._unwritten.append((*key, _checksum(key, payload), payload))
         if time.monotonic() - self._written_at >= _WRITE_EVERY_SECONDS:
             self._write()
 
     def _payload(self, key: Key) -> bytes | None:
-        with self._forgiving():
+        with self._ignoring_faults():
             query = "SELECT checksum, payload FROM results WHERE slot = ? AND state = ?"
             row = self._db.execute(query, key).fetchone() if self._db else None
             if row and isinstance(row[1], bytes) and row[0] == _checksum(key, row[1]):
@@ -128,7 +124,7 @@ class Cache:
     def _write(self) -> None:
         rows, self._unwritten, self._written_at = self._unwritten, [], time.monotonic()
         if self._db and rows:
-            with self._forgiving(), self._db:
+            with self._ignoring_faults(), self._db:
                 self._db.executemany("INSERT OR REPLACE INTO results VALUES (?, ?, ?, ?)", rows)
 
     def _close(self) -> None:
@@ -137,8 +133,8 @@ class Cache:
             db.close()
 
     @contextmanager
-    def _forgiving(self) -> Iterator[None]:
-        """After any fault, carry on without the cache. A damaged one is removed, to be built again."""
+    def _ignoring_faults(self) -> Iterator[None]:
+        """After any fault, the run goes on without the cache. A damaged cache is removed and built again."""
         try:
             yield
         except (sqlite3.Error, OSError, ValueError, MemoryError) as error:
@@ -190,10 +186,6 @@ def _connect(path: Path) -> sqlite3.Connection:
 def _remove(path: Path) -> None:
     for file in (path, Path(f"{path}-journal")):
         file.unlink(missing_ok=True)
-
-
-def _home() -> Path:
-    return Path(os.path.expanduser("~"))  # noqa: PTH111 - Path.home raises for a user who has none
 
 
 def _digest(*parts: object) -> bytes:

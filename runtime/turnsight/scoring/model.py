@@ -2,7 +2,8 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
@@ -12,11 +13,18 @@ from turnsight.bundle.folder import Bundle
 from turnsight.bundle.graph import thread_count
 from turnsight.bundle.manifest import Band
 from turnsight.bundle.store import DEFAULT_BUNDLE, locate, shipped
-from turnsight.errors import BundleError, InputError, TranscriptError, TranscriptWarning, UnknownFormatError
-from turnsight.readers import read_messages, read_traces
+from turnsight.errors import (
+    BundleError,
+    EmptyFileError,
+    InputError,
+    TranscriptError,
+    TranscriptWarning,
+    UnknownFormatError,
+)
+from turnsight.readers import FileWarning, WarningCode, describe_skipped, read_file, read_messages
 from turnsight.scoring.conversation import Conversation
 from turnsight.scoring.forecaster import Forecaster
-from turnsight.scoring.results import FileResult, Meaning, Reply, Score
+from turnsight.scoring.results import FileResult, FileStatus, Score
 from turnsight.trace import Event, Session, Trace, UserTurn
 from turnsight.trace.canonical import as_event, is_framing
 
@@ -81,51 +89,46 @@ class Model:
         """
         if not isinstance(transcript, str | os.PathLike):
             return list(self._forecaster.score_trace(_as_trace(transcript), last=last, text=text))
-        notes: list[str] = []
-        scores = self._score_path(transcript, notes.append, last=last, text=text)
-        for note in notes:
-            warnings.warn(note, TranscriptWarning, stacklevel=2)
-        return scores
+        result = self._score_path(os.fspath(transcript), last=last, text=text)
+        for warning in result.warnings:
+            warnings.warn(warning, TranscriptWarning, stacklevel=2)
+        return list(result.scores)
 
-    def score_file(self, path: StrPath, *, last: bool = False, text: bool = False) -> FileResult:
-        """Like `score`, for one file of many: what goes wrong with it is reported, not raised."""
-        source = os.fspath(path)
-        notes: list[str] = []
-        try:
-            scores = self._score_path(path, notes.append, last=last, text=text)
-        except TranscriptError as error:
-            return FileResult(
-                source, error=str(error), is_transcript=not isinstance(error, UnknownFormatError)
-            )
-        return FileResult(source, tuple(scores), tuple(notes))
+    def score_file(
+        self, path: StrPath, *, last: bool = False, text: bool = False, prompt: str | None = None
+    ) -> FileResult:
+        """Like `score`, but errors and warnings are part of the result and are not raised.
 
-    def read(self, text: str) -> Reply:
-        """Read one message from a person: is it a correction of an agent's work, and of which kind?"""
-        return self._forecaster.read(UserTurn(text))
-
-    def meaning(self, text: str) -> Meaning:
-        """Whether a person's message states a standing instruction, and its vector.
-
-        Raises `BundleError` if the bundle has no transformer for messages, as `turnsight-light` has none.
+        `prompt` is for the output of a headless run, which does not hold its prompt.
         """
-        return self._forecaster.meaning(UserTurn(text).text)
+        source = os.fspath(path)
+        try:
+            return self._score_path(source, last=last, text=text, prompt=prompt)
+        except UnknownFormatError as error:
+            status = FileStatus.NO_TURN if isinstance(error, EmptyFileError) else FileStatus.NOT_A_TRANSCRIPT
+            return FileResult(source, error=str(error), is_transcript=False, status=status)
+        except TranscriptError as error:
+            return FileResult(source, error=str(error), status=FileStatus.UNREADABLE)
 
     def conversation(self, session_id: str | None = None, agent: str = "other") -> Conversation:
         """A live conversation, whose scores equal those of the whole trace."""
         return Conversation(self._forecaster, Session(agent, session_id))
 
-    def _score_path(
-        self, path: StrPath, warn: Callable[[str], None], *, last: bool, text: bool
-    ) -> list[Score]:
+    def _score_path(self, source: str, *, last: bool, text: bool, prompt: str | None = None) -> FileResult:
         scores: list[Score] = []
-        cause = "it holds no person's request that the agent acted on"
-        for trace in read_traces(path, warn):
-            scores += self._forecaster.score_trace(trace, last=last, text=text)
-            if trace.session.subagent:
-                cause = "it is a subagent's, whose prompts come from another agent"
+        coded: list[FileWarning] = []
+        subagent = False
+        for trace in read_file(source, coded.append):
+            prompted = replace(trace, events=_with_prompt(trace.events, prompt)) if prompt else trace
+            scores += self._forecaster.score_trace(prompted, last=last, text=text)
+            subagent |= trace.session.subagent
+        status, sentences = FileStatus.SCORED, [describe_skipped(coded)]
         if not scores:
-            warn(f"{os.fspath(path)}: no boundary: {cause}")
-        return scores
+            status = FileStatus.SUBAGENT if subagent else FileStatus.NO_TURN
+            coded.append(FileWarning(WarningCode.SUBAGENT if subagent else WarningCode.NO_BOUNDARY))
+            sentences.append(coded[-1].sentence())
+        messages = tuple(f"{source}: {sentence}" for sentence in sentences if sentence)
+        return FileResult(source, tuple(scores), messages, status=status, coded_warnings=tuple(coded))
 
     def __reduce__(self) -> tuple[type["Model"], tuple[Path, str, int | None]]:
         return Model, self._arguments
@@ -143,6 +146,17 @@ def _choose_precision(bundle: Bundle, requested: str | None) -> str:
         remedy = "`turnsight quantize` adds them" if precision == "int8" else "`turnsight export` makes them"
         raise BundleError(f"{bundle.folder}: this bundle has no {precision} graphs; {remedy}")
     return precision
+
+
+def _with_prompt(events: Iterable[Event], prompt: str) -> Iterator[Event]:
+    """Gives `prompt` to the first turn that lacks one. A later turn answered something else."""
+    rest = iter(events)
+    for event in rest:
+        if isinstance(event, UserTurn) and event.missing:
+            yield replace(event, text=prompt, missing=False)
+            break
+        yield event
+    yield from rest
 
 
 def _as_trace(transcript: Trace | Iterable[Event | Mapping[str, Any]]) -> Trace:

@@ -1,10 +1,12 @@
 """What scoring gives back."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
+from enum import StrEnum
 from typing import Any, Self
 
 from turnsight.bundle.graph import Floats
+from turnsight.readers.warnings import FileWarning
 from turnsight.trace.evidence import Fact
 
 ROW_VERSION = 4
@@ -111,17 +113,55 @@ class Score:
         return cls(**{**row, **nested})
 
 
+class FileStatus(StrEnum):
+    """What happened to a file. Programs rely on these values."""
+
+    SCORED = "scored"
+    FILTERED_OUT = "filtered_out"
+    """It cannot hold a turn that the filters select, so it was not scored."""
+    NAMED_TWICE = "named_twice"
+    """An earlier path leads to the same file."""
+    SUBAGENT = "subagent"
+    """Its prompts come from another agent, so it has no boundary."""
+    NO_TURN = "no_turn"
+    """It is empty, or the agent never acted in it."""
+    NOT_A_TRANSCRIPT = "not_a_transcript"
+    UNREADABLE = "unreadable"
+    NOT_REACHED = "not_reached"
+    """The run was interrupted before this file."""
+
+
 @dataclass(frozen=True, slots=True)
 class FileResult:
-    """What became of one file of many."""
+    """The scores of one file, or the reason why it has none."""
 
     source: str
     scores: tuple[Score, ...] = ()
     warnings: tuple[str, ...] = ()
+    """Sentences for people, each of which starts with the path. Programs use `coded_warnings`."""
     error: str | None = None
     """Why the file could not be read."""
     is_transcript: bool = True
     """False if it is in no format that turnsight reads."""
+    status: FileStatus = FileStatus.SCORED
+    coded_warnings: tuple[FileWarning, ...] = ()
+
+    def renamed(self, source: str) -> Self:
+        """The same result under another path."""
+        return replace(
+            self,
+            source=source,
+            scores=tuple(replace(score, source=source) for score in self.scores),
+            warnings=tuple(source + warning.removeprefix(self.source) for warning in self.warnings),
+            error=self.error and source + self.error.removeprefix(self.source),
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        return _plain(self) | {
+            "scores": [score.to_json() for score in self.scores],
+            "warnings": list(self.warnings),
+            "coded_warnings": [asdict(warning) for warning in self.coded_warnings],
+        }
 
 
 def _plain(result: Any) -> dict[str, Any]:
