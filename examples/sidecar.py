@@ -7,8 +7,7 @@ dist/turnsight/turnsight serve
 import sys
 from multiprocessing import freeze_support
 
-from turnsight.cli import main
-from turnsight.cli.common import Exit, tell
+from turnsight.cli import Exit, main, tell
 
 if __name__ == "__main__":
     freeze_support()  # a frozen program starts its worker processes by running itself again

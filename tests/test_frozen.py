@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from turnsight.batch.batch import MIN_BYTES_FOR_PROCESSES
+from turnsight.batch.pipeline import MIN_BYTES_FOR_PROCESSES
 
 ROOT = Path(__file__).resolve().parents[1]
 UNWANTED = {"torch", "transformers", "onnx", "turnsight_export", "huggingface_hub"}

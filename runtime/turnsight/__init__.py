@@ -22,24 +22,37 @@ from turnsight.errors import (
 
 if TYPE_CHECKING:
     from turnsight.adapter import Adapter, AdapterScore, load_adapter
+    from turnsight.batch.pipeline import discover
     from turnsight.bundle.manifest import Band
-    from turnsight.readers import read_traces
+    from turnsight.checking import check
+    from turnsight.checking.result import CheckResult
+    from turnsight.evaluation.gathering import EvaluationResult, evaluate
+    from turnsight.readers import FileWarning, Found, WarningCode, read_traces
+    from turnsight.scanning import scan
+    from turnsight.scanning.result import ScanResult
     from turnsight.scoring.conversation import Conversation
     from turnsight.scoring.model import Model, load
-    from turnsight.scoring.results import FileResult, Meaning, Reply, Score
+    from turnsight.scoring.results import FileResult, FileStatus, Meaning, Reply, Score
     from turnsight.trace import Event, Trace
     from turnsight.trace.evidence import Fact
 else:
     # Each name is imported on first use, so that a command starts with only what it needs.
+    # No submodule may have one of these names, because importing it would replace the name.
     _NAMES = {
         "adapter": ("Adapter", "AdapterScore", "load_adapter"),
-        "trace.evidence": ("Fact",),
+        "batch.pipeline": ("discover",),
         "bundle.manifest": ("Band",),
-        "readers": ("read_traces",),
+        "checking": ("check",),
+        "checking.result": ("CheckResult",),
+        "evaluation.gathering": ("EvaluationResult", "evaluate"),
+        "readers": ("FileWarning", "Found", "WarningCode", "read_traces"),
+        "scanning": ("scan",),
+        "scanning.result": ("ScanResult",),
         "scoring.conversation": ("Conversation",),
         "scoring.model": ("Model", "load"),
-        "scoring.results": ("FileResult", "Meaning", "Reply", "Score"),
+        "scoring.results": ("FileResult", "FileStatus", "Meaning", "Reply", "Score"),
         "trace": ("Event", "Trace"),
+        "trace.evidence": ("Fact",),
     }
 
     def __getattr__(name: str) -> object:
@@ -61,22 +74,33 @@ __all__ = [
     "AdapterScore",
     "Band",
     "BundleError",
+    "CheckResult",
     "Conversation",
+    "EvaluationResult",
     "Event",
     "ExportError",
     "Fact",
     "FileResult",
+    "FileStatus",
+    "FileWarning",
+    "Found",
     "InputError",
     "Meaning",
     "Model",
     "Reply",
+    "ScanResult",
     "Score",
     "Trace",
     "TranscriptError",
     "TranscriptWarning",
     "TurnsightError",
     "UnknownFormatError",
+    "WarningCode",
+    "check",
+    "discover",
+    "evaluate",
     "load",
     "load_adapter",
     "read_traces",
+    "scan",
 ]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import pytest
 
 import turnsight
-from turnsight.cli import check as command
+from turnsight import checking
 from turnsight.cli import main
 
 load_once = cache(turnsight.load)
@@ -29,7 +29,7 @@ def check(tmp_path, monkeypatch):
     """Runs the command in this process, in a folder that is the root of its own repository."""
     monkeypatch.chdir(tmp_path)
     (tmp_path / ".git").mkdir()
-    monkeypatch.setattr(command, "load", load_once)
+    monkeypatch.setattr(checking, "load", load_once)
     monkeypatch.setattr("gc.freeze", lambda: None)
 
     def run(*arguments):

@@ -7,7 +7,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from check.runs import bundle_that_flags_all, write_run
-from turnsight.checking.reports import CheckFormat, markdown
+from turnsight.checking.reports import ReportFormat
 
 KEY = "ghp_" + "a1B2" * 9
 MARKUP = "<b>&amp; `x` \\| [a](b) @you 5%0A, a::b ##[error]\x1b[2J\uffff"
@@ -30,7 +30,7 @@ def awkward(check):
     return [run, f"missing {AWKWARD_NAME}", "--text", *RULES]
 
 
-@pytest.mark.parametrize("output", CheckFormat)
+@pytest.mark.parametrize("output", ReportFormat)
 def test_every_format_says_what_it_judged_with(check, model, example, output):
     out = check(example, *RULES, "--format", output).out
     threshold = min(model.bundle.manifest["bands"], key=lambda band: band["top"])["threshold"]
@@ -40,7 +40,7 @@ def test_every_format_says_what_it_judged_with(check, model, example, output):
     assert not re.search(r"\b(wrong|safe|pass(ed)?)\b", out)
 
 
-@pytest.mark.parametrize("output", CheckFormat)
+@pytest.mark.parametrize("output", ReportFormat)
 def test_text_appears_only_when_asked_and_keys_never(check, output):
     run = write_run(f"{KEY}.jsonl", request=f"Use {KEY} for the zebra.", answer=f"The okapi took {KEY}.")
     plain, worded = (check(run, f"lost-{KEY}", "--format", output, *flag) for flag in ([], ["--text"]))
@@ -49,7 +49,7 @@ def test_text_appears_only_when_asked_and_keys_never(check, output):
     assert "a1B2" not in plain.out + plain.err + worded.out
 
 
-@pytest.mark.parametrize("output", CheckFormat)
+@pytest.mark.parametrize("output", ReportFormat)
 def test_text_cannot_drive_a_terminal_or_a_runner(check, awkward, output):
     done = check(*awkward, "--format", output)
     assert done.code == 1
@@ -69,7 +69,7 @@ def test_markdown_keeps_text_inside_code_spans(check, awkward):
 
 
 def test_a_long_summary_keeps_the_most_pressing(check, mixed, monkeypatch):
-    monkeypatch.setattr(markdown, "MAX_ROWS", 1)
+    monkeypatch.setattr("turnsight.checking.reports.MAX_MARKDOWN_ROWS", 1)
     out = check(*mixed, "--format", "markdown").out
     assert ("breach.jsonl" in out, "look.jsonl" in out, "And 2 more" in out) == (True, False, True)
 

@@ -10,8 +10,7 @@ import pytest
 import turnsight
 from bundles import edit_manifest
 from made_up import conversation, write_trace
-from turnsight.batch import batch, cache
-from turnsight.readers import find_files
+from turnsight.batch import cache, pipeline
 
 
 def settled(path):
@@ -42,7 +41,7 @@ def scored(monkeypatch):
 
 
 def results(model, folder, **options):
-    return [result for _, result in batch.score_files(model, find_files([str(folder)], print), **options)]
+    return list(pipeline.score_files(model, pipeline.list_files(folder), processes=True, **options))
 
 
 def test_cached_results_equal_fresh_ones_and_hold_no_text(model, folder, scored):
@@ -149,15 +148,17 @@ def test_concurrent_runs_then_info_and_clear(cli, folder):
 
 def test_processes_give_the_same_results_in_order(model, folder, scored, monkeypatch):
     (folder / "1.jsonl").write_text("no transcript\n")
-    monkeypatch.setattr(batch, "MIN_BYTES_FOR_PROCESSES", 0)
+    monkeypatch.setattr(pipeline, "MIN_BYTES_FOR_PROCESSES", 0)
     shared_out = results(turnsight.load(threads=2), folder, cache=False)
     assert scored == []
     assert shared_out == results(turnsight.load(threads=1), folder, cache=False)
 
 
 def test_stopping_early_leaves_no_process(folder, monkeypatch):
-    monkeypatch.setattr(batch, "MIN_BYTES_FOR_PROCESSES", 0)
-    running = batch.score_files(turnsight.load(threads=2), find_files([str(folder)], print), cache=False)
+    monkeypatch.setattr(pipeline, "MIN_BYTES_FOR_PROCESSES", 0)
+    running = pipeline.score_files(
+        turnsight.load(threads=2), pipeline.list_files(folder), cache=False, processes=True
+    )
     next(running)
     assert multiprocessing.active_children()
     running.close()

@@ -174,7 +174,7 @@ def test_without_labels_or_paths_it_judges_the_machines_history_by_readings(
     monkeypatch.setattr(
         gathering,
         "score_files",
-        lambda _, files, cache: [(file, FileResult(file.source, scores_of[file.source])) for file in files],
+        lambda _, files, **__: [FileResult(file.source, scores_of[file.source]) for file in files],
     )
     result = run("eval", "--format", "jsonl").json()
     assert (result["against"], result["groups"], result["overall"]["turns"]) == ("readings", 20, 1000)

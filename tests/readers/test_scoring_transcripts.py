@@ -13,9 +13,9 @@ from readers import conversation as c
 from readers.mutation import mutated
 from readers.reading import events_of, json_lines, save, write
 from turnsight import InputError
-from turnsight.batch.batch import score_files
-from turnsight.batch.tally import Tally
-from turnsight.readers import find_files, read_traces
+from turnsight.batch.pipeline import list_files, score_files
+from turnsight.batch.summary import messages as messages_of
+from turnsight.readers import read_traces
 from turnsight.scoring.table import table_lines
 from turnsight.trace import event_to_json, trace_to_json
 from turnsight.trace.boundaries import boundaries
@@ -83,16 +83,17 @@ def test_what_cannot_be_read_in_a_folder_costs_only_itself(model, tmp_path, monk
 
         return call
 
-    told = []
-    tally = Tally(told.append)
     with monkeypatch.context() as patch:
         patch.setattr(Path, "open", refusing(Path.open))
         patch.setattr(os, "scandir", refusing(os.scandir))
-        for found, result in score_files(model, find_files([str(tmp_path)], tally.fail)):
-            tally.add(result, expected=found.expected)
-    assert (tally.failed, tally.scored, tally.boundaries) == (2, 2, 4)
-    assert told[:2] == [f"{tmp_path / name}: Permission denied" for name in ("b-locked", "a-locked.jsonl")]
-    assert "continues in 'd.cont-1.json'" in told[2]
+        results = list(score_files(model, list_files(tmp_path)))
+    statuses = [(result.status, len(result.scores)) for result in results]
+    assert sorted(statuses) == [("scored", 2), ("scored", 2), ("unreadable", 0), ("unreadable", 0)]
+    told = [message for result in results for message in messages_of(result)]
+    assert (told[0], told[2]) == tuple(
+        f"{tmp_path / name}: Permission denied" for name in ("a-locked.jsonl", "b-locked")
+    )
+    assert "continues in 'd.cont-1.json'" in told[1]
 
 
 @pytest.mark.parametrize("messages", [c.openai, c.anthropic, c.responses])

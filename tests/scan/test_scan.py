@@ -8,13 +8,14 @@ import sys
 from concurrent.futures import as_completed
 from dataclasses import replace
 from datetime import date, timedelta
+from functools import partial
 from statistics import mean
 
 import pytest
 
 from made_up import conversation, write_lines, write_trace
 from turnsight import FileResult, Reply
-from turnsight.batch import batch, workers
+from turnsight.batch import pipeline, workers
 
 JSONL = ("--format", "jsonl")
 COMPLAINT = "that did not work, it still fails with the same error"
@@ -137,7 +138,7 @@ def test_the_answers_are_those_of_the_rows(scan, chat, model, tmp_path):
 
 
 def test_only_the_latest_unanswered_turns_are_ranked(scan, chat, model, tmp_path, monkeypatch):
-    monkeypatch.setattr("turnsight.scanning.answers.LATEST", 3)
+    monkeypatch.setattr("turnsight.scanning.LATEST", 3)
     monkeypatch.setattr(type(model), "base_rate", 0.0)
     for day in range(1, 6):
         chat(tmp_path / f"{day}.jsonl", f"fix bug {day}" * day, day=f"2026-03-{day:02}")
@@ -196,12 +197,12 @@ def test_ctrl_c_reports_what_was_finished_and_the_next_scan_goes_on(scan, chat, 
     for day in (1, 2, 3):
         chat(tmp_path / f"{day}.jsonl", "go", day=f"2026-03-0{day}")
 
-    def out_of_order(model, sources, size, **options):
-        yield from ((number, model.score_file(sources[number])) for number in (0, 2))
+    def out_of_order(model, score, sizes, processes):
+        yield from (score(model, source) for source in list(sizes)[::2])
         raise KeyboardInterrupt
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(batch, "_score_afresh", out_of_order)
+        patch.setattr(pipeline, "_score_uncached", out_of_order)
         stopped = scan(tmp_path)
     assert stopped.code == 130
     assert stopped.out.startswith("Stopped early: this leaves out 2 files")
@@ -275,6 +276,6 @@ def test_ctrl_c_does_not_reach_workers_that_are_starting(model, chat, scored, tm
         return as_completed(futures)
 
     monkeypatch.setattr(workers, "as_completed", interrupt_first)
-    sources = {0: str(chat(tmp_path / "a.jsonl", "go"))}
-    ((_, result),) = workers.score_in_processes(model, sources, last=False, text=False)
+    score = partial(pipeline._score_file, last=False, text=False, prompt=None)
+    (result,) = workers.score_in_processes(model, score, [str(chat(tmp_path / "a.jsonl", "go"))])
     assert (len(result.scores), scored) == (1, [])

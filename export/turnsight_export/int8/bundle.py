@@ -7,12 +7,12 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from turnsight.batch.tally import Tally
+from turnsight.batch.pipeline import list_files, score_files
+from turnsight.batch.summary import messages
 from turnsight.bundle.folder import ENCODER, ENCODER_INT8, Bundle
 from turnsight.errors import InputError
 from turnsight.evaluation.labels import Label, Place, match_labels, read_labels
 from turnsight.files import sha256
-from turnsight.readers import find_files
 from turnsight.scoring.model import Model
 from turnsight_export.int8.fidelity import MIN_BOUNDARIES, Fidelity
 from turnsight_export.int8.rewrite import quantize_graph
@@ -55,23 +55,27 @@ def judge_int8(
     by_file = read_labels(labels) if labels else {}
     models = [Model(folder, precision, threads) for precision in ("fp32", "int8")]
     forecasts: list[list[float]] = [[], []]
-    seconds, truth, tally = [0.0, 0.0], dict[int, bool](), Tally(tell)
-    for turn, found in enumerate(progress(list(find_files(transcripts, tally.fail)), "comparing")):
+    seconds, truth, unreadable = [0.0, 0.0], dict[int, bool](), 0
+    files = list_files(transcripts)
+    runs = [score_files(model, files, cache=False) for model in models]
+    for turn, found in enumerate(progress(files, "comparing")):
         start = len(forecasts[0])
         for which in (turn % 2, 1 - turn % 2):  # taking turns to go first shares the cost of a cold file
             began = time.perf_counter()
-            result = models[which].score_file(found.source)
+            result = next(runs[which])
             seconds[which] += time.perf_counter() - began
             forecasts[which] += [score.p_correction for score in result.scores]
-        tally.add(result, expected=found.expected)
+        for message in messages(result):
+            tell(message)
+        unreadable += bool(result.error)
         if len(forecasts[0]) != len(forecasts[1]):
             raise InputError(f"{found.source}: it changed while it was being compared")
         places = [Place.of(score) for score in result.scores]
         matched = match_labels(_labels_of(found.source, by_file), places, tell)
         truth |= {start + index: label.correction for index, label in matched.items()}
-    if tally.failed:
-        raise InputError(f"int8 was not judged: {tally.failed} of the files could not be read")
-    if not tally.boundaries:
+    if unreadable:
+        raise InputError(f"int8 was not judged: {unreadable} of the files could not be read")
+    if not forecasts[0]:
         raise InputError("int8 was not judged: the transcripts hold no boundary")
     if labels and not truth:
         raise InputError(f"{labels}: none of its labels belongs to these transcripts")

@@ -1,1 +1,1 @@
-"""Many transcripts at once: scoring them, caching the results, and counting what happened."""
+"""The one way from paths to results: listing files, scoring them, the cache, and repeated turns."""

@@ -57,8 +57,7 @@ def cache_path() -> Path:
     return folder / f"results-{SCHEMA_VERSION}.sqlite"
 
 
-def file_key(source: str, settings: str) -> Key | None:
-    """None for what cannot be cached: a pipe, a missing file, or one that has only just changed."""
+def _file_key(source: str, settings: str) -> Key | None:
     try:
         if source == "-" or not (Path(source).is_file() or Path(source).is_dir()):
             return None
@@ -76,14 +75,18 @@ def file_key(source: str, settings: str) -> Key | None:
 
 
 class Cache:
-    def __init__(self, path: Path | None = None) -> None:
-        self._path = path or cache_path()
+    """The results that were scored with one set of `settings`. If those are None, it stores nothing."""
+
+    def __init__(self, settings: str | None) -> None:
+        self._settings = settings
+        self._path = cache_path()
         self._unwritten: list[tuple[bytes, bytes, int, bytes]] = []
         self._written_at = time.monotonic()
         self._db: sqlite3.Connection | None = None
         for _ in range(2):  # the first try removes a damaged file
-            with self._ignoring_faults():
-                self._db = self._db or _connect(self._path)
+            if settings and not self._db:
+                with self._ignoring_faults():
+                    self._db = _connect(self._path)
 
     def __enter__(self) -> Self:
         return self
@@ -92,18 +95,24 @@ class Cache:
         self._write()
         self._close()
 
-    def has(self, key: Key) -> bool:
+    def key(self, source: str) -> Key | None:
+        """Returns None for a pipe, a missing file, or a file that has only just changed."""
+        return _file_key(source, self._settings) if self._settings else None
+
+    def has(self, key: Key | None) -> bool:
         return self._payload(key) is not None
 
-    def get(self, key: Key, source: str) -> FileResult | None:
+    def get(self, key: Key | None, source: str) -> FileResult | None:
         with suppress(msgspec.DecodeError):
             if payload := self._payload(key):
                 return msgspec.json.decode(payload, type=FileResult).renamed(source)
         return None
 
-    def put(self, key: Key, result: FileResult) -> None:
+    def put(self, key: Key | None, result: FileResult) -> None:
         """Stores a result without its path. An error is not stored, as its cause may be outside the file."""
-        if result.error or any(score.text for score in result.scores):
+        if not key or result.error or any(score.text for score in result.scores):
+            return
+        if key != self.key(result.source):  # the file changed while we read it
             return
         try:
             payload = msgspec.json.encode(result.renamed(""))
@@ -113,10 +122,12 @@ class Cache:
         if time.monotonic() - self._written_at >= _WRITE_EVERY_SECONDS:
             self._write()
 
-    def _payload(self, key: Key) -> bytes | None:
+    def _payload(self, key: Key | None) -> bytes | None:
+        if not (key and self._db):
+            return None
         with self._ignoring_faults():
             query = "SELECT checksum, payload FROM results WHERE slot = ? AND state = ?"
-            row = self._db.execute(query, key).fetchone() if self._db else None
+            row = self._db.execute(query, key).fetchone()
             if row and isinstance(row[1], bytes) and row[0] == _checksum(key, row[1]):
                 return row[1]
         return None

@@ -1,22 +1,24 @@
-"""Resumed and forked transcripts repeat their history. Here each turn comes to count once."""
+"""Removes repeated turns: a resumed or forked transcript holds copies of earlier ones."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import datetime
 from math import inf
 from typing import NamedTuple
 
 from turnsight.scoring.results import Score
 
-_YEARS = range(1971, 3000)  # any other is a clock's fault, and some systems cannot convert it
+_YEARS = range(1971, 3000)  # any other year comes from a wrong clock, and some systems cannot convert it
 
 
-class Turn(NamedTuple):
-    """The copy of a turn that counts."""
+@dataclass(frozen=True, slots=True)
+class Turn:
+    """A turn that is counted once, however many transcripts hold it."""
 
     score: Score
     conversation: str
-    """The same for all transcripts that share history. Its turns are not independent."""
+    """An id that is the same for all transcripts that share history. Their turns are not independent."""
     request_reading: float | None
     """The reading of the request, which was the reply to the turn before."""
 
@@ -73,7 +75,7 @@ def _end(score: Score) -> float:
 
 
 def _transcripts(scores: Iterable[Score]) -> list[list[Score]]:
-    """A file may hold several, and each counts its turns from 1. In order of name, which settles ties."""
+    """Splits the scores by transcript, since a file may hold several. Sorting by name breaks later ties."""
     transcripts: list[list[Score]] = []
     for score in scores:
         last = transcripts[-1][-1] if transcripts else None
@@ -92,7 +94,7 @@ def _copies(number: int, rows: list[Score]) -> Iterator[tuple[tuple[str, int], _
 
 
 def _origins(count: int, repeats: Iterable[list[_Copy]]) -> list[int]:
-    """For each transcript, one that stands for all those that shared turns link it to."""
+    """Union-find: transcripts that share a turn get the same representative."""
     parent = list(range(count))
 
     def origin(number: int) -> int:

@@ -1,11 +1,11 @@
-"""A light bundle spends its time in Python, reading and tokenising, so only processes can share it out."""
+"""Scores files in several processes. A light bundle spends its time in Python, where threads cannot help."""
 
 import multiprocessing
 import os
 import signal
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
@@ -17,36 +17,35 @@ from turnsight.scoring.results import FileResult
 
 
 def score_in_processes(
-    model: Model, sources: dict[int, str], *, last: bool, text: bool
-) -> Iterator[tuple[int, FileResult]]:
-    """Each result with its number, as it finishes. If processes fail, this one does the rest."""
-    left, others = dict(sources), set(multiprocessing.active_children())
-    task = partial(_score, model.bundle.folder.absolute(), model.precision, last, text)
+    model: Model, score: Callable[[Model, str], FileResult], sources: Iterable[str]
+) -> Iterator[FileResult]:
+    """Yields each result when it is finished. If the workers fail, this process scores the rest."""
+    left, others = dict.fromkeys(sources), set(multiprocessing.active_children())
+    task = partial(_score, score, model.bundle.folder.absolute(), model.precision)
     try:
         # Not `fork`: the threads of ONNX Runtime and tokenizers do not survive it.
         pool = ProcessPoolExecutor(
-            min(model.threads, len(sources)), multiprocessing.get_context("spawn"), _start
+            min(model.threads, len(left)), multiprocessing.get_context("spawn"), _start
         )
         try:
-            with _ctrl_c_held():
-                numbers = {pool.submit(task, source): number for number, source in sources.items()}
-            for future in as_completed(numbers):
-                number, result = numbers.pop(future), future.result()
-                del left[number]
-                yield number, result
+            with _ctrl_c_blocked():
+                finished = as_completed([pool.submit(task, source) for source in left])
+            for future in finished:
+                result = future.result()
+                del left[result.source]
+                yield result
         finally:
-            if left:  # Ctrl-C or `| head`: leaving would otherwise wait for the queued files
+            if left:  # after Ctrl-C or `| head`, do not wait for the queued files
                 for worker in set(multiprocessing.active_children()) - others:
                     worker.terminate()
             pool.shutdown(cancel_futures=True)
     except (BrokenProcessPool, OSError, NotImplementedError):
-        for number, source in left.items():
-            yield number, model.score_file(source, last=last, text=text)
+        yield from (score(model, source) for source in left)
 
 
 @contextmanager
-def _ctrl_c_held() -> Iterator[None]:
-    """Workers inherit the hold. Ctrl-C would else end each with a traceback while it is still importing."""
+def _ctrl_c_blocked() -> Iterator[None]:
+    """Workers inherit the block. Without it, Ctrl-C during their imports would print tracebacks."""
     if sys.platform == "win32":
         yield
         return
@@ -58,19 +57,21 @@ def _ctrl_c_held() -> Iterator[None]:
 
 
 def _start() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
-    threading.Thread(target=_leave_with_parent, daemon=True).start()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent handles Ctrl-C
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
 
 
-def _leave_with_parent() -> None:
+def _exit_with_parent() -> None:
     """A pool's workers would wait for ever on a parent that was killed."""
     if parent := multiprocessing.parent_process():
         parent.join()
         os._exit(1)
 
 
-def _score(folder: Path, precision: str, last: bool, text: bool, source: str) -> FileResult:
-    return _model(folder, precision).score_file(source, last=last, text=text)
+def _score(
+    score: Callable[[Model, str], FileResult], folder: Path, precision: str, source: str
+) -> FileResult:
+    return score(_model(folder, precision), source)
 
 
 @cache

@@ -1,4 +1,4 @@
-"""The `turnsight` command. It parses and prints, nothing else."""
+"""The `turnsight` command. It only parses arguments, calls the library, and prints."""
 
 import gc
 import io
@@ -6,6 +6,7 @@ import os
 import sys
 from importlib import import_module
 from itertools import pairwise
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -14,12 +15,14 @@ import turnsight
 from turnsight.cli.common import Exit, tell
 from turnsight.errors import first_line
 
+__all__ = ["Exit", "main", "tell"]
+
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000  # we make few cycles, and Python's 700 slows the imports
 
 # Each command's module, and its function or group there.
 _COMMANDS = {
-    "score": ("transcripts", "score"),
-    "convert": ("transcripts", "convert"),
+    "score": ("score", "score"),
+    "convert": ("score", "convert"),
     "scan": ("scan", "scan"),
     "check": ("check", "check"),
     "serve": ("serve", "serve"),
@@ -30,13 +33,13 @@ _COMMANDS = {
     "train": ("bundles", "train"),
     "export": ("bundles", "export"),
     "quantize": ("bundles", "quantize"),
-    "cache": ("cache", "app"),
+    "cache": ("score", "cache"),
     "adapter": ("adapter", "app"),
 }
 
 
 def _build_app(arguments: list[str]) -> typer.Typer:
-    """With only the command that was named, if one was: the others would add to its start-up."""
+    """If a command is named, only that one is imported. The others would slow the start."""
     app = typer.Typer(
         help="Tells when an AI's work needs a second look.",
         callback=_options,
@@ -52,7 +55,7 @@ def _build_app(arguments: list[str]) -> typer.Typer:
             app.add_typer(command, name=name)
         else:
             app.command(name)(command)
-    gc.freeze()  # what the imports made lives as long as we do; walking it again, at exit too, is wasted
+    gc.freeze()  # the imported objects live until exit, so the collector need not visit them again
     return app
 
 
@@ -71,7 +74,11 @@ def _options(
 
 
 def main() -> None:
+    """Runs the command in `sys.argv`, and ends with `SystemExit`."""
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    # Python sets a closed stream to None. The command still runs, for the sake of its exit code.
+    sys.stdout = sys.stdout or Path(os.devnull).open("w")  # noqa: SIM115
+    sys.stderr = sys.stderr or Path(os.devnull).open("w")  # noqa: SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     arguments = sys.argv[1:]

@@ -2,25 +2,20 @@
 
 import os
 import sys
-from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from turnsight.checking.entire import score_range
-from turnsight.checking.policy import Policy
-from turnsight.checking.reports import CheckFormat, render
-from turnsight.checking.reports.wording import inert
-from turnsight.checking.settings import SettingsError, find_settings, read_settings
-from turnsight.checking.transcripts import FinalScorer
-from turnsight.checking.verdict import Outcome, Verdict
+from turnsight import checking
+from turnsight.batch.pipeline import list_files
+from turnsight.checking.reports import ReportFormat, escape_for_log
+from turnsight.checking.result import Outcome
+from turnsight.checking.settings import SettingsError
 from turnsight.cli.common import Exit, ModelOption, PrecisionOption, ThreadsOption, tell
-from turnsight.errors import first_line
-from turnsight.readers import find_files
-from turnsight.scoring.model import load
+from turnsight.errors import InputError, first_line
+from turnsight.files import read_text
 from turnsight.trace.evidence import DESCRIPTIONS
-from turnsight.trace.text import well_formed
 
 _EXITS = {Outcome.BREACH: Exit.BREACH, Outcome.INCOMPLETE: Exit.BAD_INPUT, Outcome.NO_BREACH: Exit.DONE}
 _FAIL_ON_HELP = f"Fail on this evidence; may be repeated. One of {', '.join(DESCRIPTIONS)}."
@@ -56,7 +51,7 @@ def check(
         Path | None,
         typer.Option(metavar="FILE", readable=False, help="Settings, in place of the nearest ones."),
     ] = None,
-    output: Annotated[CheckFormat, typer.Option("--format", help="What to print.")] = CheckFormat.TABLE,
+    output: Annotated[ReportFormat, typer.Option("--format", help="What to print.")] = ReportFormat.TABLE,
     report: Annotated[
         list[str] | None, typer.Option(metavar="FORMAT=FILE", help="Also write this; may be repeated.")
     ] = None,
@@ -71,63 +66,58 @@ def check(
     It only advises, unless --fail-above or --fail-on is set here, in turnsight.toml or in
     [tool.turnsight]. Exit codes: 0 no breach, 1 a breach, 2 wrong usage, 3 could not check everything.
     """
-    flags = {
-        "fail-above": fail_above,
-        "fail-on": fail_on or None,
-        "review-budget": review_budget,
-        "model": folder,
-        "model-hash": model_hash,
-        "precision": precision,
-    }
     try:
-        settings = read_settings(config) if config else find_settings()
-        settings = settings.updated({key: value for key, value in flags.items() if value is not None}, "--")
-        prompt = _prompt(prompt, prompt_file)
-        reports = [_report(request, paths or []) for request in report or ()]
-        policy = Policy.of(settings, load(settings.model, precision=settings.precision, threads=threads))
+        reports = [_parse_report(request, paths or []) for request in report or ()]
+        result = checking.check(
+            paths or (),
+            entire=entire,
+            prompt=_read_prompt(prompt, prompt_file),
+            fail_above=fail_above,
+            fail_on=fail_on or None,
+            review_budget=review_budget,
+            config=config,
+            text=text,
+            model=folder,
+            model_hash=model_hash,
+            precision=precision,
+            threads=threads,
+        )
     except SettingsError as error:
-        tell(inert(str(error)))
+        tell(escape_for_log(str(error)))
         raise typer.Exit(Exit.USAGE) from error
-
-    scorer = FinalScorer(policy.model, prompt, text)
-    from_git = () if entire is None else score_range(scorer, entire)
-    verdict = Verdict.of(policy, chain(scorer.score_paths(paths or ()), from_git))
-    for note in verdict.notes:
-        tell(inert(str(note)))
-    _print(render(verdict, output))
-    written = [_write(file, render(verdict, its_format)) for its_format, file in reports]
-    raise typer.Exit(_EXITS[verdict.outcome] or (Exit.DONE if all(written) else Exit.BAD_INPUT))
+    for note in result.notes:
+        tell(escape_for_log(str(note)))
+    _print(result.report(output))
+    written = [_write(file, result.report(its_format)) for its_format, file in reports]
+    raise typer.Exit(_EXITS[result.outcome] or (Exit.DONE if all(written) else Exit.BAD_INPUT))
 
 
-def _prompt(words: str | None, file: Path | None) -> str | None:
-    if file:
-        if words is not None:
-            raise SettingsError("give --prompt or --prompt-file, not both")
-        try:
-            words = file.read_text(encoding="utf-8-sig")
-        except OSError as error:
-            raise SettingsError(f"--prompt-file: {file}: {first_line(error)}") from error
-        except UnicodeDecodeError as error:
-            raise SettingsError(f"--prompt-file: {file}: it must be saved as UTF-8") from error
-    if words is not None and not words.strip():
-        raise SettingsError("the prompt is empty")
-    return words and well_formed(words.strip())
+def _read_prompt(prompt: str | None, file: Path | None) -> str | None:
+    if not file:
+        return prompt
+    if prompt is not None:
+        raise SettingsError("give --prompt or --prompt-file, not both")
+    try:
+        # A turn's id depends on its prompt, and it must not depend on the file's line endings.
+        return read_text(file).replace("\r\n", "\n")
+    except InputError as error:
+        raise SettingsError(f"--prompt-file: {error}") from error
 
 
-def _report(request: str, paths: list[str]) -> tuple[CheckFormat, Path]:
-    name, _, file = request.partition("=")
-    if name not in list(CheckFormat) or not file:
-        raise SettingsError(f"--report: must be FORMAT=FILE, with one of {', '.join(CheckFormat)}")
-    transcripts = (found.source for found in find_files(paths, lambda _: None) if found.expected)
-    if os.path.realpath(file) in map(os.path.realpath, transcripts):
-        raise SettingsError(f"--report: {file} is among the transcripts, and would be overwritten")
-    return CheckFormat(name), Path(file)
+def _parse_report(request: str, paths: list[str]) -> tuple[ReportFormat, Path]:
+    name, _, target = request.partition("=")
+    if name not in list(ReportFormat) or not target:
+        raise SettingsError(f"--report: must be FORMAT=FILE, with one of {', '.join(ReportFormat)}")
+    transcripts = (file.source for file in list_files(paths) if file.expected)
+    if os.path.realpath(target) in map(os.path.realpath, transcripts):
+        raise SettingsError(f"--report: {target} is among the transcripts, and would be overwritten")
+    return ReportFormat(name), Path(target)
 
 
 def _print(report: str) -> None:
     try:
         print(report, end="", flush=True)
-    except BrokenPipeError:  # `| head` has seen enough, but the exit code must still be the verdict's
+    except BrokenPipeError:  # `| head` has seen enough, but the exit code must still tell the outcome
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
@@ -136,6 +126,6 @@ def _write(file: Path, report: str) -> bool:
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(report, encoding="utf-8", newline="\n")
     except OSError as error:
-        tell(inert(f"{file}: cannot be written: {first_line(error)}"))
+        tell(escape_for_log(f"{file}: cannot be written: {first_line(error)}"))
         return False
     return True

@@ -1,7 +1,7 @@
 """The options, messages and exit codes that commands share."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from enum import IntEnum, StrEnum
 from pathlib import Path
@@ -52,13 +52,36 @@ _EXTRA_OF_MODULE = {
 
 
 def file_option(help: str, metavar: str = "FILE") -> Any:
-    """One that we open ourselves, so that a file that cannot be read is bad input and not wrong usage."""
+    """An option for a file that typer does not check, so that an unreadable one is exit 3 and not exit 2."""
     return typer.Option(metavar=metavar, readable=False, help=help)
 
 
 def tell(message: str) -> None:
-    """One line on standard error. File names and transcript text in it cannot drive the terminal."""
+    """Prints one line on standard error, with control characters escaped."""
     print(f"turnsight: {printable(message)}", file=sys.stderr)
+
+
+@contextmanager
+def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
+    """Shows the time left if standard error is a terminal. It counts bytes, since files differ in size."""
+    if not sys.stderr.isatty():
+        yield lambda done, total: None
+        return
+    from rich import progress
+    from rich.console import Console
+
+    columns = (progress.BarColumn(), progress.DownloadColumn(), progress.TimeRemainingColumn(compact=True))
+    bar = progress.Progress(
+        label,
+        *columns,
+        "left",
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+    )
+    task = bar.add_task("", visible=False)
+    with bar:
+        yield lambda done, total: bar.update(task, completed=done, total=total, visible=total > 0)
 
 
 @contextmanager

@@ -1,11 +1,10 @@
-"""The commands `eval` and `calibrate`. They import what they need only when they run."""
+"""The commands `eval` and `calibrate`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from turnsight.batch.tally import Tally
 from turnsight.cli.common import (
     Exit,
     FormatOption,
@@ -16,11 +15,11 @@ from turnsight.cli.common import (
     ThreadsOption,
     tell,
 )
+from turnsight.evaluation import gathering
+from turnsight.evaluation.calibration import Refit, check_destination, write_refitted
+from turnsight.evaluation.report import evaluation_lines, refit_lines
 from turnsight.output import json_line
-from turnsight.scoring.model import Model, load
-
-if TYPE_CHECKING:
-    from turnsight.evaluation.figures import Case, Truth
+from turnsight.scoring.model import load
 
 PathsArgument = Annotated[
     list[str] | None,
@@ -51,18 +50,15 @@ def evaluate(
     no_cache: NoCacheOption = False,
 ) -> None:
     """Measure how well a bundle forecasts, on labels or on your own history."""
-    from turnsight.evaluation.figures import Evaluation
-    from turnsight.evaluation.report import evaluation_lines
-
-    model, tally = load(folder, precision=precision, threads=threads), Tally(tell)
-    cases, against = _gather(model, paths or [], labels, tally, cache=not no_cache)
-    evaluation = Evaluation.of(cases, model.name, against)
-    lines = (
-        evaluation_lines(evaluation) if output is OutputFormat.TABLE else [json_line(evaluation.to_json())]
-    )
-    print(*lines, sep="\n")
-    if tally.failed:
-        raise typer.Exit(Exit.BAD_INPUT)
+    model = load(folder, precision=precision, threads=threads)
+    result = gathering.evaluate(paths or None, labels=labels, model=model, cache=not no_cache, processes=True)
+    for line in result.sample.summary_lines():
+        tell(line)
+    if output is OutputFormat.TABLE:
+        print(*evaluation_lines(result.figures), sep="\n")
+    else:
+        print(json_line(result.to_json()))
+    _exit_if_unreadable(result.sample)
 
 
 def calibrate(
@@ -76,28 +72,20 @@ def calibrate(
     no_cache: NoCacheOption = False,
 ) -> None:
     """Copy a bundle, with its probabilities refitted to you or your team."""
-    from turnsight.evaluation.calibration import Refit, check_destination, write_refitted
-    from turnsight.evaluation.report import refit_lines
-
-    model, tally = load(folder, precision=precision, threads=threads), Tally(tell)
-    check_destination(model.bundle, out)  # before the wait, not after it
-    cases, against = _gather(model, paths or [], labels, tally, cache=not no_cache)
-    refit = Refit.of(cases, model.config, against, tell)
+    model = load(folder, precision=precision, threads=threads)
+    check_destination(model.bundle, out)  # a wrong folder should fail before the scoring, which may be long
+    sample = gathering.gather(model, paths or None, labels, cache=not no_cache, processes=True)
+    for line in sample.summary_lines():
+        tell(line)
+    refit = Refit.of(sample.cases, model.config, sample.against, tell)
     write_refitted(model.bundle, refit, out)
     if output is OutputFormat.TABLE:
         print(*refit_lines(refit, model.name, str(out)), sep="\n")
     else:
         print(json_line({"model": model.name, "out": str(out), **refit.to_json()}))
-    if tally.failed:
+    _exit_if_unreadable(sample)
+
+
+def _exit_if_unreadable(sample: gathering.Sample) -> None:
+    if any(file.error for file in sample.files):
         raise typer.Exit(Exit.BAD_INPUT)
-
-
-def _gather(
-    model: Model, paths: list[str], labels: Path | None, tally: Tally, *, cache: bool
-) -> tuple[list["Case"], "Truth"]:
-    from turnsight.evaluation.figures import Truth
-    from turnsight.evaluation.gathering import gather_labels, gather_readings
-
-    if labels is None:
-        return gather_readings(model, paths, tally, cache=cache), Truth.READINGS
-    return gather_labels(model, paths, labels, tally, cache=cache), Truth.LABELS

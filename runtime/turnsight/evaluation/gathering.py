@@ -1,64 +1,125 @@
-"""From paths, and perhaps a labels file, to cases."""
+"""`evaluate`: scores transcripts, and pairs each forecast with a label or with the reading of its reply."""
 
 import os
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
-from turnsight.batch.batch import score_files
-from turnsight.batch.notes import Notes
+from turnsight.batch.pipeline import InputFile, Paths, as_model, as_paths, discover, list_files, score_files
 from turnsight.batch.repeats import without_repeats
-from turnsight.batch.tally import Tally
+from turnsight.batch.summary import count_line, grouped_messages
 from turnsight.errors import BundleError, InputError
-from turnsight.evaluation.figures import Case, labelled_cases, read_cases
+from turnsight.evaluation.figures import Case, Evaluation, Truth, labelled_cases, read_cases
 from turnsight.evaluation.labels import Label, read_labels
-from turnsight.readers import Found, discover, find_files
-from turnsight.scoring.model import Model
-from turnsight.scoring.results import Score
+from turnsight.scoring.model import Model, StrPath
+from turnsight.scoring.results import FileResult, FileStatus
 
 
-def gather_readings(model: Model, paths: Sequence[str], tally: Tally, *, cache: bool = True) -> list[Case]:
-    """Each turn that has a reply, in these paths or else in this machine's transcripts."""
+@dataclass(frozen=True)
+class Sample:
+    """The cases to measure or to refit a model on, and the files that they came from."""
+
+    against: Truth
+    cases: tuple[Case, ...] = field(repr=False)
+    files: tuple[FileResult, ...] = field(repr=False)
+    repeated: int = 0
+    """How many scored turns were left out as copies of others. With labels, none is left out."""
+    labels: int = 0
+    """How many labels the transcripts have, whether or not they matched a reply."""
+    label_warnings: tuple[str, ...] = ()
+
+    def summary_lines(self) -> Iterator[str]:
+        yield from grouped_messages(self.files)
+        yield from self.label_warnings
+        boundaries = sum(len(file.scores) for file in self.files)
+        line = count_line(Counter(file.status for file in self.files), boundaries)
+        if self.repeated:
+            line += f", of which {self.repeated:,} repeat another file's"
+        if self.against is Truth.LABELS:
+            yield f"{line}; labels matched: {len(self.cases):,} of {self.labels:,}"
+        else:
+            yield f"{line}; replies: {len(self.cases):,}"
+
+
+@dataclass(frozen=True)
+class EvaluationResult:
+    figures: Evaluation
+    sample: Sample
+
+    def to_json(self) -> dict[str, Any]:
+        """The object that `turnsight eval --format jsonl` prints."""
+        return self.figures.to_json()
+
+
+def evaluate(
+    paths: Paths | None = None,
+    *,
+    labels: StrPath | None = None,
+    model: Model | StrPath | None = None,
+    cache: bool = True,
+    processes: bool = False,
+) -> EvaluationResult:
+    """Measures how well a model forecasts, as `turnsight eval` does.
+
+    Forecasts are judged against the `labels` file, or else against the model's readings of the replies.
+    Without `paths`, it uses the labels' folder, or else this machine's transcripts. `processes` allows
+    worker processes, which need the usual `__main__` guard. Raises `InputError` if no turn can be judged.
+    """
+    model = as_model(model)
+    sample = gather(model, paths, labels, cache=cache, processes=processes)
+    return EvaluationResult(Evaluation.of(sample.cases, model.name, sample.against), sample)
+
+
+def gather(
+    model: Model, paths: Paths | None, labels: StrPath | None, *, cache: bool, processes: bool
+) -> Sample:
+    """The sample that `evaluate` measures and `calibrate` fits. Raises `InputError` if it has no case."""
+    if labels is None:
+        sample = _gather_readings(model, paths, cache=cache, processes=processes)
+        cause = "no turn has a reply to judge its forecast by"
+    else:
+        sample = _gather_labels(model, paths, Path(labels), cache=cache, processes=processes)
+        cause = f"{os.fspath(labels)}: no label matches a reply"
+    if not sample.cases:
+        raise InputError(f"{cause} ({'; '.join(sample.summary_lines())})")
+    return sample
+
+
+def _gather_readings(model: Model, paths: Paths | None, *, cache: bool, processes: bool) -> Sample:
     if model.config.reply is None:
         raise BundleError(f"{model.name} cannot read replies: give --labels, or a bundle with reply.onnx")
-    scores: list[Score] = []
-    notes = Notes()
-    tally.warn = notes.add
-    files = find_files(paths, tally.fail) if paths else discover()
-    distinct = {os.path.realpath(found.source): found for found in files}
-    for found, result in score_files(model, distinct.values(), cache=cache):
-        tally.add(result, expected=found.expected)
-        scores += result.scores
-    for line in notes.lines():
-        tally.tell(line)
-    if not tally.files:
-        raise InputError("found no transcript" + ("" if paths else " on this machine; name a file or folder"))
+    if not (files := list_files(discover() if paths is None else paths)):
+        where = " on this machine; name a file or folder" if paths is None else ""
+        raise InputError(f"found no transcript{where}")
+    results = tuple(score_files(model, files, cache=cache, processes=processes))
+    scores = [score for result in results for score in result.scores]
     turns = without_repeats(scores)
-    cases = list(read_cases(turns))
-    if not cases:
-        raise InputError(f"no turn has a reply to judge its forecast by ({tally})")
-    repeats = f", of which {len(scores) - len(turns):,} repeat another file's" * (len(turns) < len(scores))
-    tally.tell(f"{tally}{repeats}; replies: {len(cases):,}")
-    return cases
+    return Sample(Truth.READINGS, tuple(read_cases(turns)), results, repeated=len(scores) - len(turns))
 
 
-def gather_labels(
-    model: Model, paths: Sequence[str], labels_file: Path, tally: Tally, *, cache: bool = True
-) -> list[Case]:
-    """Each turn that has a label. Without paths, transcripts are looked for beside the labels."""
-    by_source = _locate(read_labels(labels_file), paths or [str(labels_file.parent)], tally)
+def _gather_labels(
+    model: Model, paths: Paths | None, labels: Path, *, cache: bool, processes: bool
+) -> Sample:
+    places = [os.fspath(path) for path in as_paths(labels.parent if paths is None else paths)]
+    by_source, not_found = _locate(read_labels(labels), places)
+    results = tuple(score_files(model, not_found + list_files(by_source), cache=cache, processes=processes))
     cases: list[Case] = []
-    files = (Found(source, expected=True) for source in by_source)
-    for found, result in score_files(model, files, cache=cache):
-        tally.add(result, expected=True)
-        cases += labelled_cases(result.scores, by_source[found.source], tally.tell)
-    if not cases:
-        raise InputError(f"{labels_file}: no label matches a reply ({tally})")
-    tally.tell(f"{tally}; labels matched: {len(cases):,} of {sum(map(len, by_source.values())):,}")
-    return cases
+    warnings: list[str] = []
+    for result in results:
+        cases += labelled_cases(result.scores, by_source.get(result.source, ()), warnings.append)
+    count = sum(map(len, by_source.values()))
+    return Sample(Truth.LABELS, tuple(cases), results, labels=count, label_warnings=tuple(warnings))
 
 
-def _locate(by_name: dict[str, list[Label]], paths: Sequence[str], tally: Tally) -> dict[str, list[Label]]:
-    """A label's `file` is relative to a folder among `paths`, or is the end of a file among them."""
+def _locate(
+    by_name: dict[str, list[Label]], paths: Sequence[str]
+) -> tuple[dict[str, list[Label]], list[InputFile]]:
+    """Returns the labels of each transcript that was found, and errors for what was not found.
+
+    A label's `file` is relative to a folder in `paths`, or it is the end of the path of a file in `paths`.
+    """
     folders = [path for path in paths if os.path.isdir(path)]  # noqa: PTH112 - Path.is_dir may raise
     files = [path for path in paths if path not in folders]
     by_source: dict[str, list[Label]] = {}
@@ -79,12 +140,17 @@ def _locate(by_name: dict[str, list[Label]], paths: Sequence[str], tally: Tally)
             missing.append(name)
     if not by_source:
         raise InputError(f"no labelled transcript is in {', '.join(paths)}; the first would be {missing[0]}")
-    for file in files:
-        if str(Path(file)) not in by_source:
-            tally.fail(f"{file}: no such transcript among those that the labels name")
-    if missing and folders:  # whoever names only files wants only those
-        tally.fail(f"labelled transcripts not found: {len(missing):,}, the first being {missing[0]}")
-    return by_source
+    labelled = set(map(os.path.realpath, by_source))
+    errors = {
+        file: f"{file}: no such transcript among those that the labels name"
+        for file in files
+        if os.path.realpath(file) not in labelled
+    }
+    if missing and folders:  # a user who names only files wants only those
+        errors[missing[0]] = f"labelled transcripts not found: {len(missing):,}, the first being {missing[0]}"
+    return by_source, [
+        InputFile(name).skipped(FileStatus.UNREADABLE, error) for name, error in errors.items()
+    ]
 
 
 def _ends_with(path: Path, tail: Path) -> bool:

@@ -23,6 +23,12 @@ class Found(NamedTuple):
     agent: str | None = None
     """The agent in whose home it was discovered."""
 
+    def __fspath__(self) -> str:
+        return self.source
+
+    def to_json(self) -> dict[str, str | None]:
+        return {"source": self.source, "agent": self.agent}
+
 
 class Home(NamedTuple):
     """The place where an agent keeps its transcripts."""

@@ -1,1 +1,110 @@
-"""A person's whole history: choosing it, scoring it once, and the answers drawn from it."""
+"""`scan`: how often a person corrects their agents, and which turns are worth reading."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import closing
+from dataclasses import replace
+from datetime import date, datetime
+
+from turnsight.batch.pipeline import Paths, Progress, as_model, discover, list_files, score_files
+from turnsight.batch.repeats import reading, timestamp, without_repeats
+from turnsight.errors import InputError
+from turnsight.evaluation.figures import READS_AS_CORRECTION
+from turnsight.scanning.quotes import Quotes
+from turnsight.scanning.result import LATEST, Corrections, DatedTurn, ScanResult
+from turnsight.scanning.selection import Selection, SelectionError, modified_at, parse_moment
+from turnsight.scoring.model import Model, StrPath
+from turnsight.scoring.results import FileResult, FileStatus
+
+
+def scan(
+    paths: Paths | None = None,
+    *,
+    model: Model | StrPath | None = None,
+    agents: str | Iterable[str] = (),
+    projects: str | Iterable[str] = (),
+    since: str | date | None = None,
+    until: str | date | None = None,
+    compare: str | date | None = None,
+    text: bool = False,
+    cache: bool = True,
+    processes: bool = False,
+    progress: Progress | None = None,
+    keep_partial: bool = False,
+) -> ScanResult:
+    """Scores the transcripts in `paths`, or else this machine's, and sums them up as `turnsight scan` does.
+
+    A file that cannot be read is reported in the result's `files`. `text` adds the words of every turn,
+    with keys masked. `processes` allows worker processes, which need the usual `__main__` guard. With
+    `keep_partial`, Ctrl-C returns the result so far. Raises `InputError` for a filter that makes no sense.
+    """
+    selection = Selection.parse(agents, projects, since, until)
+    dividing_time = parse_moment(compare, "--compare")
+    files = list_files(_discover(selection) if paths is None else paths)
+    model = as_model(model)
+
+    # The newest files go first, so that a scan that is stopped early is still of use.
+    modified = {file.source: modified_at(file.source) for file in files}
+    files.sort(key=lambda file: -modified[file.source])
+    for index, file in enumerate(files):
+        if not file.result and not selection.may_hold(file.source, modified[file.source]):
+            files[index] = file.skipped(FileStatus.FILTERED_OUT)
+
+    results: list[FileResult] = []
+    try:
+        with closing(
+            score_files(model, files, cache=cache, processes=processes, progress=progress)
+        ) as scored:
+            for result in scored:
+                results.append(result)
+    except KeyboardInterrupt:
+        if not keep_partial:
+            raise
+        for file in files[len(results) :]:
+            results.append(file.result or FileResult(file.source, status=FileStatus.NOT_REACHED))
+
+    distinct = _dated_turns(results, modified)
+    turns = [turn for turn in distinct if selection.holds(turn.score, turn.when)]
+    if text:
+        quotes = Quotes(turn.score for turn in turns)
+        turns = [replace(turn, score=replace(turn.score, text=quotes.of(turn.score))) for turn in turns]
+    read = [turn for turn in turns if reading(turn.score) is not None]
+    return ScanResult(
+        model=model,
+        selection=selection,
+        compare=dividing_time,
+        files=tuple(results),
+        turns=tuple(turns),
+        repeated=sum(len(result.scores) for result in results) - len(distinct),
+        filtered_out=len(distinct) - len(turns),
+        corrections=Corrections.of(read, dividing_time) if read else None,
+        unanswered=_worth_a_second_look(turns, model.base_rate or 0),
+        corrected=_clearest_corrections(read),
+    )
+
+
+def _discover(selection: Selection) -> Paths:
+    try:
+        return discover(selection.agents or None)
+    except InputError as error:
+        raise SelectionError(f"--agent: {error}; name its transcripts") from error
+
+
+def _dated_turns(results: Sequence[FileResult], modified: dict[str, float]) -> list[DatedTurn]:
+    """Each turn once, newest first."""
+    turns = []
+    for turn in without_repeats(score for result in results for score in result.scores):
+        when = datetime.fromtimestamp(timestamp(turn.score) or modified[turn.score.source or ""])
+        turns.append(DatedTurn(turn.score, turn.conversation, turn.request_reading, when.astimezone()))
+    return sorted(turns, key=lambda turn: (turn.when, turn.score.turn), reverse=True)
+
+
+def _worth_a_second_look(turns: Sequence[DatedTurn], base_rate: float) -> tuple[DatedTurn, ...]:
+    # A person who interrupted a turn has already looked at it, and the interruption raised its forecast.
+    latest = [turn for turn in turns if turn.score.reply is None and not turn.score.interrupted][:LATEST]
+    above = (turn for turn in latest if turn.score.p_correction > base_rate)
+    return tuple(sorted(above, key=lambda turn: -turn.score.p_correction))
+
+
+def _clearest_corrections(turns: Sequence[DatedTurn]) -> tuple[DatedTurn, ...]:
+    corrected = (turn for turn in turns if (reading(turn.score) or 0) >= READS_AS_CORRECTION)
+    return tuple(sorted(corrected, key=lambda turn: -(reading(turn.score) or 0)))

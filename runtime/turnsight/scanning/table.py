@@ -1,4 +1,4 @@
-"""A scan's answers, for the terminal."""
+"""A scan's result, for the terminal."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -8,9 +8,8 @@ from turnsight.evaluation.rates import Rate
 from turnsight.evaluation.report import aligned
 from turnsight.output import printable
 from turnsight.scanning import wording
-from turnsight.scanning.answers import Answers, Corrections
-from turnsight.scanning.gathering import DatedTurn
-from turnsight.scanning.words import Words
+from turnsight.scanning.quotes import Quotes
+from turnsight.scanning.result import Corrections, DatedTurn, ScanResult
 from turnsight.scoring.table import excerpt
 
 _ROWS = 6
@@ -18,24 +17,26 @@ _KINDS = 3
 _LABEL = re.compile(" {4}(?:request|answer|reply|evidence) ++| ++")
 
 
-def scan_lines(answers: Answers, words: Words, top: int) -> Iterator[str]:
-    projects = wording.project_names(item.turn.score.project for item in answers.history.turns)
-    if stopped := wording.stopped(answers.history):
+def scan_lines(result: ScanResult, top: int, *, text: bool) -> Iterator[str]:
+    listed = (*result.unanswered[:top], *result.corrected[:top]) if text else ()
+    quotes = Quotes(item.score for item in listed)
+    projects = wording.project_names(item.score.project for item in result.turns)
+    if stopped := wording.stopped(result):
         yield f"{stopped}\n"
     yield "How often do you correct your agent?"
-    yield f"  {wording.rate(answers)}"
-    if corrections := answers.corrections:
-        yield from (indent(line, "  ") for line in _rates(answers, corrections, projects))
+    yield f"  {wording.rate(result)}"
+    if corrections := result.corrections:
+        yield from (indent(line, "  ") for line in _rates(result, corrections, projects))
     yield "\nWhich turns are worth a second look?"
-    yield f"  {wording.unanswered(answers)}"
-    for item in answers.unanswered[:top]:
-        yield from _turn(item, answers, words, projects)
-    if answers.corrected:
+    yield f"  {wording.unanswered(result)}"
+    for item in result.unanswered[:top]:
+        yield from _turn(item, result, quotes, projects)
+    if result.corrected:
         yield "\nWhich were your clearest corrections?"
-    for item in answers.corrected[:top]:
-        yield from _turn(item, answers, words, projects)
+    for item in result.corrected[:top]:
+        yield from _turn(item, result, quotes, projects)
     yield "\nDoes the forecast work for you?"
-    yield f"  {wording.forecast(answers)}"
+    yield f"  {wording.forecast(result)}"
 
 
 def folded(text: str, width: int) -> str:
@@ -52,9 +53,9 @@ def _folded(line: str, width: int) -> str:
     return fill(rest, width, initial_indent=lead, subsequent_indent=" " * len(lead), break_on_hyphens=False)
 
 
-def _rates(answers: Answers, corrections: Corrections, projects: Mapping[str | None, str]) -> Iterator[str]:
-    if corrections.comparison and answers.compare:
-        yield from wording.comparison(corrections.comparison, answers.compare)
+def _rates(result: ScanResult, corrections: Corrections, projects: Mapping[str | None, str]) -> Iterator[str]:
+    if corrections.comparison and result.compare:
+        yield from wording.comparison(corrections.comparison, result.compare)
     rows: list[tuple[str, ...]] = []
     if kinds := list(corrections.kinds.items()):
         rows += _section("kind", [(wording.name(kind), rate) for kind, rate in kinds], _KINDS)
@@ -80,17 +81,17 @@ def _section(heading: str, rates: list[tuple[str, Rate]], most: int = _ROWS) -> 
 
 
 def _turn(
-    item: DatedTurn, answers: Answers, words: Words, projects: Mapping[str | None, str]
+    item: DatedTurn, result: ScanResult, quotes: Quotes, projects: Mapping[str | None, str]
 ) -> Iterator[str]:
-    score, reply = item.turn.score, item.turn.score.reply
-    figures = f"forecast {score.p_correction:.2f} ({wording.base_rate(answers)})"
+    score, reply = item.score, item.score.reply
+    figures = f"forecast {score.p_correction:.2f} ({wording.base_rate(result)})"
     if reply and reply.p_correction is not None:
         figures = f"reading {reply.p_correction:.2f}, {figures}"
     kind = item.likeliest_kind
     about = [figures, kind and f"likely {kind}", projects[score.project], f"{item.when:%Y-%m-%d %H:%M}"]
     yield ""
     yield printable(f"  {', '.join(filter(None, about))}{' (interrupted)' * score.interrupted}")
-    if text := words.of(score):
+    if text := quotes.of(score):
         for label, said in (("request", text.request), ("answer", text.answer), ("reply", text.reply)):
             if said:
                 yield f"    {label:<8}  {excerpt(said)}"

@@ -11,8 +11,8 @@ from turnsight.evaluation.rates import Comparison, Rate, Trend
 from turnsight.evaluation.report import FEW_CORRECTIONS, is_mostly_noise
 from turnsight.masking import mask
 from turnsight.output import printable
-from turnsight.scanning.answers import LATEST, Answers
-from turnsight.scanning.gathering import Fate, History
+from turnsight.scanning.result import LATEST, ScanResult
+from turnsight.scoring.results import FileStatus
 
 UNKNOWN = "(unknown)"
 KINDS = {
@@ -26,15 +26,15 @@ KINDS = {
     "communication": "unclear, or no answer",
     "unrequested": "it did what was not asked for",
 }
-_FATES = {
-    Fate.SCORED: "scored",
-    Fate.FILTERED: "filtered out",
-    Fate.NAMED_TWICE: "named twice",
-    Fate.SUBAGENT: "of subagents",
-    Fate.NO_TURN: "with no turn",
-    Fate.NOT_A_TRANSCRIPT: "not transcripts",
-    Fate.UNREADABLE: "unreadable",
-    Fate.NOT_REACHED: "not reached",
+_FILE_STATUSES = {
+    FileStatus.SCORED: "scored",
+    FileStatus.FILTERED_OUT: "filtered out",
+    FileStatus.NAMED_TWICE: "named twice",
+    FileStatus.SUBAGENT: "of subagents",
+    FileStatus.NO_TURN: "with no turn",
+    FileStatus.NOT_A_TRANSCRIPT: "not transcripts",
+    FileStatus.UNREADABLE: "unreadable",
+    FileStatus.NOT_REACHED: "not reached",
 }
 _NAME_CHARS = 40
 
@@ -76,13 +76,13 @@ def project_names(projects: Iterable[str | None]) -> dict[str | None, str]:
     return names
 
 
-def rate(answers: Answers) -> str:
-    model = answers.model
+def rate(result: ScanResult) -> str:
+    model = result.model
     if not model.config.reply:
         return printable(f"Not known: {model.name} cannot read replies. That takes a bundle with reply.onnx.")
-    if not answers.corrections:
+    if not result.corrections:
         return "Not known: none of these turns has a reply yet."
-    overall = answers.corrections.overall
+    overall = result.corrections.overall
     replies = counted(overall.replies, "reply", "replies")
     return f"In about {percent(overall.rate)} of {replies} ({certainty(overall)})."
 
@@ -90,7 +90,7 @@ def rate(answers: Answers) -> str:
 def certainty(measured: Rate) -> str:
     conversations = counted(measured.conversations, "conversation")
     if isnan(measured.interval[0]):
-        return f"{conversations}; an interval takes {MIN_GROUPS}"
+        return f"{conversations}; an interval needs at least {MIN_GROUPS}"
     return f"{conversations}; 95% interval {span(measured.interval)}"
 
 
@@ -112,10 +112,10 @@ def comparison(compared: Comparison, date: datetime) -> tuple[str, str]:
     return rates, f"{change} points (95% interval {low} to {high}): {meaning}."
 
 
-def forecast(answers: Answers) -> str:
-    if not answers.corrections:
+def forecast(result: ScanResult) -> str:
+    if not result.corrections:
         return "Not known without readings of the replies. `turnsight eval --labels FILE` can tell."
-    figures = answers.corrections.forecast
+    figures = result.corrections.forecast
     if is_mostly_noise(figures):
         return f"Too early to say: that takes {FEW_CORRECTIONS} clear corrections, and as many other replies."
     low, high = figures.auroc_interval
@@ -127,31 +127,33 @@ def forecast(answers: Answers) -> str:
     )
 
 
-def base_rate(answers: Answers) -> str:
-    known = answers.model.base_rate
+def base_rate(result: ScanResult) -> str:
+    known = result.model.base_rate
     return f"base rate {'unknown' if known is None else f'{known:.2f}'}"
 
 
-def unanswered(answers: Answers) -> str:
-    if answers.unanswered:
+def unanswered(result: ScanResult) -> str:
+    if result.unanswered:
         return f"The highest forecasts among your latest unanswered turns (up to {LATEST})."
-    return (
-        f"No recent unanswered turn is above the {base_rate(answers)}. That does not mean the work is good."
+    return f"No recent unanswered turn is above the {base_rate(result)}. That does not mean the work is good."
+
+
+def counts(result: ScanResult) -> list[str]:
+    files = (
+        f"{result.file_counts[status]:,} {words}"
+        for status, words in _FILE_STATUSES.items()
+        if result.file_counts[status]
     )
-
-
-def counts(history: History) -> list[str]:
-    files = (f"{history.files[fate]:,} {words}" for fate, words in _FATES.items() if history.files[fate])
-    kept = len(history.turns)
-    answered = sum(item.turn.score.reply is not None for item in history.turns)
-    turns = [f"{kept:,} counted ({answered:,} with a reply)", f"{history.repeated:,} repeated"]
-    turns += [f"{history.filtered_out:,} filtered out"] * bool(history.filtered_out)
+    kept = len(result.turns)
+    answered = sum(item.score.reply is not None for item in result.turns)
+    turns = [f"{kept:,} counted ({answered:,} with a reply)", f"{result.repeated:,} repeated"]
+    turns += [f"{result.filtered_out:,} filtered out"] * bool(result.filtered_out)
     return [
-        f"{counted(history.files.total(), 'file')} found: {', '.join(files)}",
-        f"{counted(history.scored, 'turn')} scored: {', '.join(turns)}",
+        f"{counted(len(result.files), 'file')} found: {', '.join(files)}",
+        f"{counted(result.scored, 'turn')} scored: {', '.join(turns)}",
     ]
 
 
-def stopped(history: History) -> str | None:
-    left = history.files[Fate.NOT_REACHED]
+def stopped(result: ScanResult) -> str | None:
+    left = result.file_counts[FileStatus.NOT_REACHED]
     return f"Stopped early: this leaves out {counted(left, 'file')}, the oldest." if left else None

@@ -2,14 +2,14 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from turnsight.bundle.folder import Bundle
+from turnsight.bundle.folder import TOKENIZER, Bundle
 from turnsight.bundle.graph import thread_count
 from turnsight.bundle.manifest import Band
 from turnsight.bundle.store import DEFAULT_BUNDLE, locate, shipped
@@ -24,7 +24,9 @@ from turnsight.errors import (
 from turnsight.readers import FileWarning, WarningCode, describe_skipped, read_file, read_messages
 from turnsight.scoring.conversation import Conversation
 from turnsight.scoring.forecaster import Forecaster
+from turnsight.scoring.rendering import features, render
 from turnsight.scoring.results import FileResult, FileStatus, Score
+from turnsight.scoring.tokenizer import Tokenizer
 from turnsight.trace import Event, Session, Trace, UserTurn
 from turnsight.trace.canonical import as_event, is_framing
 
@@ -113,6 +115,13 @@ class Model:
     def conversation(self, session_id: str | None = None, agent: str = "other") -> Conversation:
         """A live conversation, whose scores equal those of the whole trace."""
         return Conversation(self._forecaster, Session(agent, session_id))
+
+    def inputs(self, events: Sequence[Event]) -> list[dict[str, Any]]:
+        """The encoder's input for each event: its `text`, `input_ids` and `feat`. A port must match these."""
+        tokenize = Tokenizer.from_file(self.bundle.file(TOKENIZER), self.config.max_len)
+        texts = [render(event, self.config.max_chars) for event in events]
+        rows = zip(texts, features(events).tolist(), strict=True)
+        return [{"text": text, "input_ids": tokenize(text), "feat": feat} for text, feat in rows]
 
     def _score_path(self, source: str, *, last: bool, text: bool, prompt: str | None = None) -> FileResult:
         scores: list[Score] = []

@@ -3,27 +3,26 @@
 import base64
 import hashlib
 import os
-import tempfile
 from importlib.resources import files
 from pathlib import Path
 
 from turnsight.errors import InputError, first_line
+from turnsight.files import write_atomically
 from turnsight.output import printable
 from turnsight.scanning import wording
-from turnsight.scanning.answers import Answers
-from turnsight.scanning.gathering import DatedTurn
 from turnsight.scanning.page import charts
 from turnsight.scanning.page.data import page_data
-from turnsight.scanning.words import Words
+from turnsight.scanning.quotes import Quotes
+from turnsight.scanning.result import DatedTurn, ScanResult
 
 # Words mean reading files again, so by default a page has them only for the turns most likely to be opened.
 _QUOTED_CORRECTIONS = 50
 _QUOTED_NEWEST = 300
 
 
-def turns_to_quote(answers: Answers, top: int) -> list[DatedTurn]:
-    corrected = answers.corrected[: max(top, _QUOTED_CORRECTIONS)]
-    return [*answers.unanswered, *corrected, *answers.history.turns[:_QUOTED_NEWEST]]
+def _turns_to_quote(result: ScanResult, top: int) -> list[DatedTurn]:
+    corrected = result.corrected[: max(top, _QUOTED_CORRECTIONS)]
+    return [*result.unanswered, *corrected, *result.turns[:_QUOTED_NEWEST]]
 
 
 def check_destination(path: Path) -> None:
@@ -37,20 +36,21 @@ def check_destination(path: Path) -> None:
         raise InputError(f"{path}: it exists and is no .html file, so the page will not replace it")
 
 
-def write_page(path: Path, answers: Answers, words: Words) -> None:
-    """Whole or not at all, and readable only by its owner, as transcripts are."""
-    page, target = render_page(answers, words), Path(os.path.realpath(path))
+def write_page(path: Path, result: ScanResult, top: int, *, text: bool) -> None:
+    """Only its owner can read the page, because it may quote transcripts."""
+    check_destination(path)
+    if not result.turns:
+        raise InputError(f"{path}: the scan found no turn, so there is no page to write")
+    page = render_page(result, Quotes(item.score for item in _turns_to_quote(result, top) if text))
     try:
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".turnsight-") as folder:
-            draft = Path(folder, "page")
-            draft.touch(0o600)
-            draft.write_bytes(page.encode())
-            draft.replace(target)
+        if path.exists():
+            path.chmod(0o600)  # the new page takes the permissions of the one that it replaces
+        write_atomically(path, page.encode())
     except OSError as error:
         raise InputError(f"{path}: {first_line(error)}") from error
 
 
-def render_page(answers: Answers, words: Words) -> str:
+def render_page(result: ScanResult, quotes: Quotes) -> str:
     from jinja2 import Environment, StrictUndefined
 
     jinja = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
@@ -58,13 +58,13 @@ def render_page(answers: Answers, words: Words) -> str:
     jinja.filters.update(
         percent=wording.percent, span=wording.span, name=wording.name, printable=printable, sha256=_sha256
     )
-    projects = wording.project_names(item.turn.score.project for item in answers.history.turns)
+    projects = wording.project_names(item.score.project for item in result.turns)
     return jinja.from_string(_asset("page.html.jinja")).render(
-        answers=answers,
+        result=result,
         wording=wording,
         charts=charts,
         projects=projects,
-        data=page_data(answers, words, projects),
+        data=page_data(result, quotes, projects),
         style=_asset("page.css"),
         script=_asset("page.js"),
     )

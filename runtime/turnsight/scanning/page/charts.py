@@ -6,7 +6,7 @@ from math import ceil, isnan
 from typing import NamedTuple
 
 from turnsight.evaluation.rates import Rate
-from turnsight.scanning.answers import Bin
+from turnsight.scanning.result import Bin
 
 _WEEKS = 104
 _WEEK_LABELS = 7

@@ -6,36 +6,33 @@ from typing import Any
 from turnsight.batch.repeats import reading
 from turnsight.output import printable
 from turnsight.scanning import wording
-from turnsight.scanning.answers import Answers
-from turnsight.scanning.gathering import DatedTurn
-from turnsight.scanning.words import Words
+from turnsight.scanning.quotes import Quotes
+from turnsight.scanning.result import DatedTurn, ScanResult
 
 
-def page_data(answers: Answers, words: Words, projects: Mapping[str | None, str]) -> dict[str, Any]:
+def page_data(result: ScanResult, quotes: Quotes, projects: Mapping[str | None, str]) -> dict[str, Any]:
     """Transcripts, newest first, each with the turns that count in it."""
-    views = {"unanswered": answers.unanswered, "corrected": answers.corrected}
+    views = {"unanswered": result.unanswered, "corrected": result.corrected}
     view_of = {id(item): view for view, items in views.items() for item in items}
-    models = {
-        name: wording.name(name) for name in {item.turn.score.agent_model for item in answers.history.turns}
-    }
+    models = {name: wording.name(name) for name in {item.score.agent_model for item in result.turns}}
     transcripts: dict[tuple[str | None, str], dict[str, Any]] = {}
-    for item in answers.history.turns:
-        score = item.turn.score
-        if (key := (score.source, item.turn.conversation)) not in transcripts:
+    for item in result.turns:
+        score = item.score
+        if (key := (score.source, item.conversation)) not in transcripts:
             transcripts[key] = {
                 "source": printable(score.source or ""),
                 "project": projects[score.project],
                 "agent": wording.name(score.agent),
                 "turns": [],
             }
-        about = {"model": models[score.agent_model], "view": view_of.get(id(item)), **_turn(item, words)}
+        about = {"model": models[score.agent_model], "view": view_of.get(id(item)), **_turn(item, quotes)}
         transcripts[key]["turns"].append({name: value for name, value in about.items() if value is not None})
-    return {"baseRate": answers.model.base_rate, "transcripts": list(transcripts.values())}
+    return {"baseRate": result.model.base_rate, "transcripts": list(transcripts.values())}
 
 
-def _turn(item: DatedTurn, words: Words) -> dict[str, Any]:
+def _turn(item: DatedTurn, quotes: Quotes) -> dict[str, Any]:
     """What is None is left out of the page."""
-    score, text = item.turn.score, words.of(item.turn.score)
+    score, text = item.score, quotes.of(item.score)
     read = reading(score)
     facts = [fact.description + (f" (line {fact.line})" if fact.line else "") for fact in score.evidence]
     return {

@@ -1,4 +1,4 @@
-"""The words around chosen turns. The cache holds none, so their files are read again, without a model."""
+"""Reads files again for the text of chosen turns, because the cache holds no text."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -11,20 +11,21 @@ from turnsight.scoring.results import Score, Text
 from turnsight.trace.boundaries import boundaries, turn_id
 
 
-class Words:
-    """With keys masked. A turn whose file has gone, or no longer holds it, has none."""
+class Quotes:
+    """The text of some turns, with keys masked. A turn has none if its file no longer holds it."""
 
     def __init__(self, scores: Iterable[Score] = ()) -> None:
         wanted: dict[str, set[tuple[str, int]]] = {}
         for score in scores:
-            wanted.setdefault(score.source or "-", set()).add((score.id, score.turn))
+            if not score.text:
+                wanted.setdefault(score.source or "-", set()).add((score.id, score.turn))
         self._texts = {source: dict(_read(source, turns)) for source, turns in wanted.items()}
 
     def of(self, score: Score) -> Text | None:
         if text := self._texts.get(score.source or "-", {}).get((score.id, score.turn)):
             # A reply that came after the scoring has no reading to go with it.
             return text if score.reply else Text(text.request, text.answer, None)
-        return None
+        return score.text
 
 
 def _read(source: str, wanted: set[tuple[str, int]]) -> Iterator[tuple[tuple[str, int], Text]]:
