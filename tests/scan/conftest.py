@@ -1,23 +1,27 @@
-import inspect
 import json
 import os
 import re
 import sys
 from datetime import datetime
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 from made_up import write_lines
+from turnsight import readers
 from turnsight.cli import main
-from turnsight.readers import discovery
+
+READER_SOURCES = "".join(path.read_text("utf-8") for path in Path(readers.__file__).parent.rglob("*.py"))
+AGENT_VARIABLES = re.findall(r'configured_path\("(\w+)"', READER_SOURCES)
+assert "CLAUDE_CONFIG_DIR" in AGENT_VARIABLES, "the tests would read this machine's own transcripts"
 
 
 @pytest.fixture(autouse=True)
 def home(monkeypatch, tmp_path_factory):
     """An empty one, with none of the variables that move an agent's folder."""
     folder = tmp_path_factory.mktemp("home")
-    for name in re.findall(r'_moved\("(\w+)"', inspect.getsource(discovery)):
+    for name in (*AGENT_VARIABLES, "XDG_CONFIG_HOME"):
         monkeypatch.delenv(name, raising=False)
     for name in ("HOME", "USERPROFILE", "TURNSIGHT_CACHE_DIR"):
         monkeypatch.setenv(name, str(folder))
