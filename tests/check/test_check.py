@@ -60,7 +60,7 @@ def test_a_bundle_without_bands_or_base_rate_says_so(check, model, example):
     assert "from 0.300: the bundle's top 5%\n" in check(example, "--model", unmeasured).out
     damaged = check(example, "--model", changed_bundle(model, "damaged", bands=[{"top": 0.05}]))
     assert damaged.code == 3
-    assert "`bands`" in damaged.err
+    assert "`threshold` - at `$.bands[0]`" in damaged.err
 
 
 def test_a_pinned_hash_refuses_another_bundle(check, model, example):
