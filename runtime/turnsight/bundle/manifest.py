@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from enum import StrEnum
 from functools import cached_property
 from typing import Annotated, Any, NamedTuple, Self
 
@@ -25,7 +26,12 @@ LAYOUT = {
 }
 """The features that every format expects. A manifest must state exactly these."""
 
+DEFAULT_PERSON_ERROR = 0.35
+"""`reply.person_error` for a bundle that does not state it."""
+
 _DECIMALS = 7  # float32 holds no more
+# A head's slope is near 1, and `calibrate` leaves a tenth of it to a forecast that does not rank.
+_FLAT_SLOPE = 0.2
 
 
 class Platt(NamedTuple):
@@ -81,6 +87,24 @@ class ReplySpec(Struct, frozen=True):
 
     max_chars: Size
     platt: dict[str, Platt | None]
+    person_error: Annotated[float, Meta(ge=0, le=10)] = DEFAULT_PERSON_ERROR
+    """How far a person's mean reading lies from their true rate: a standard deviation, in log-odds."""
+
+
+class Slope(StrEnum):
+    """How corrections followed a probability, in the turns that `calibrate` fitted it to."""
+
+    RISING = "rising"
+    FLAT = "flat"
+    INVERTED = "inverted"
+
+
+class CalibrationSpec(Struct, frozen=True):
+    """What `turnsight calibrate` found. Release 0.1.0 recorded neither slope."""
+
+    forecast_slope: Slope | None = None
+    reading_slope: Slope | None = None
+    """None if the readings were not refitted."""
 
 
 class LanguageSpec(Struct, frozen=True):
@@ -125,6 +149,7 @@ class ForecastSpec(Struct, frozen=True, dict=True):
     precision: str | None = None
     int8: Int8Spec | None = None
     language: LanguageSpec | None = None
+    calibration: CalibrationSpec | None = None
 
     def __post_init__(self) -> None:
         if self.context and not self.reply:
@@ -140,6 +165,26 @@ class ForecastSpec(Struct, frozen=True, dict=True):
     @cached_property
     def reply_heads(self) -> Heads | None:
         return Heads.of(self.reply.platt, self.groups) if self.reply else None
+
+    @property
+    def calibration_warning(self) -> str | None:
+        """Why the probabilities of a calibrated bundle should not be relied on, or None."""
+        if self.calibration is None:
+            return None
+        forecast, reading = self.calibration.forecast_slope, self.calibration.reading_slope
+        if reading in (Slope.FLAT, Slope.INVERTED):
+            return f"the calibration is {reading}: the readings disagreed with the labels, so they say little"
+        if forecast is Slope.INVERTED or self.heads.correction.a < 0:
+            return "the calibration is inverted: turns with higher forecasts were corrected less often"
+        if forecast is Slope.FLAT or self.heads.correction.a < _FLAT_SLOPE:
+            return "the calibration is flat: turns with higher forecasts were not corrected more often"
+        for band in sorted(self.bands or ()):
+            if band.precision is not None and band.precision <= (self.base_rate or 0) + 1e-9:
+                return (
+                    f"the top {band.top:.0%} of forecasts did no better than the base rate in calibration: "
+                    f"{band.precision:.0%} of them were corrected, and {self.base_rate or 0:.0%} of all turns"
+                )
+        return None
 
     @property
     def context(self) -> bool:

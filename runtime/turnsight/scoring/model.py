@@ -74,6 +74,11 @@ class Model:
         return sorted(self.config.bands or ())
 
     @property
+    def calibration_warning(self) -> str | None:
+        """Why this calibrated bundle's probabilities should not be relied on, or None. Reports show it."""
+        return self.config.calibration_warning
+
+    @property
     def files(self) -> list[str]:
         """The names of the bundle's files that this precision needs, besides the manifest."""
         return list(self._forecaster.files)
