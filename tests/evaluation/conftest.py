@@ -5,8 +5,13 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from turnsight import Reply, Score
+from turnsight import Reply, Score, load
 from turnsight.cli import main
+
+
+@pytest.fixture(scope="session")
+def model():
+    return load("turnsight-light")
 
 
 @pytest.fixture
@@ -14,7 +19,8 @@ def run(capsys, monkeypatch):
     """The command line in this process, which spares each test an interpreter's start."""
 
     def invoke(*args):
-        monkeypatch.setattr(sys, "argv", ["turnsight", *map(str, args)])
+        light = () if "--model" in args else ("--model", "turnsight-light")
+        monkeypatch.setattr(sys, "argv", ["turnsight", *map(str, args), *light])
         with pytest.raises(SystemExit) as stop:
             main()
         out, err = capsys.readouterr()

@@ -1,16 +1,21 @@
 import json
 import math
+import shutil
 from dataclasses import replace
+from random import Random
 
 import pytest
 from msgspec import structs
 
 import turnsight
 from made_up import write_lines
+from turnsight import Reply
 from turnsight.batch.repeats import without_repeats
+from turnsight.bundle.folder import Bundle
 from turnsight.bundle.manifest import Platt
 from turnsight.evaluation.calibration import Refit, refitted_manifest, split_by_time
 from turnsight.evaluation.figures import Truth, read_cases
+from turnsight.evaluation.report import refit_lines
 
 
 def cases_of(transcripts):
@@ -23,6 +28,11 @@ def logit(p):
 
 def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def rewrite(folder, **entries):
+    manifest = folder / "hindsight.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | entries))
 
 
 @pytest.fixture
@@ -57,10 +67,47 @@ def test_the_copy_scores_as_shown_and_the_original_is_untouched(run, model, corp
     assert sorted(score.p_correction for score in rows)[-21] == pytest.approx(threshold, abs=1e-5)
 
 
-def test_the_table_shows_before_and_after(run, corpus, tmp_path):
-    lines = run("calibrate", corpus, "--labels", corpus.parent / "labels.jsonl", "--out", tmp_path).out
-    assert [line.split()[0] for line in lines.splitlines()[2:5]] == ["63", "before", "after"]
-    assert (tmp_path / "hindsight.json").is_file()
+def test_the_table_shows_before_and_after_and_the_copy_keeps_its_warning(run, corpus, tmp_path):
+    done = run("calibrate", corpus, "--labels", corpus.parent / "labels.jsonl", "--out", tmp_path)
+    names = [line[:15].strip() for line in done.out.splitlines()[2:7]]
+    assert names == ["63 later turns", "forecast before", "forecast after", "reading before", "reading after"]
+    warning = turnsight.load(tmp_path).calibration_warning
+    assert warning.startswith("the calibration is inverted: turns")  # the made-up signal is not a real one
+    assert (warning in done.out, "Use it" in done.out) == (True, False)
+
+
+def test_labels_refit_the_readings_and_that_moves_no_forecast(run, model, corpus, tmp_path):
+    labels, later = corpus.parent / "labels.jsonl", sorted(corpus.iterdir())[21:]
+    shown = run("calibrate", corpus, "--labels", labels, "--out", tmp_path, "--format", "jsonl").json()
+    measured = run("eval", *later, "--labels", labels, "--model", tmp_path, "--format", "jsonl").json()
+    before, after = shown["reading"]["before"], shown["reading"]["after"]
+    assert {key: measured["reading"][key] for key in after} == pytest.approx(after, abs=1e-5)
+    assert after["brier"] < before["brier"]
+
+    rewrite(tmp_path, platt=model.bundle.manifest["platt"])  # so that only the readings' refit is left
+    old, new = model.score(later[0]), turnsight.load(tmp_path).score(later[0])
+    assert [(row.p_correction, row.kinds) for row in new] == [(row.p_correction, row.kinds) for row in old]
+    assert new[0].reply.p_correction != old[0].reply.p_correction
+
+
+def test_labels_the_wrong_way_round_leave_a_warning_in_the_bundle(run, corpus, tmp_path):
+    rows = map(json.loads, (corpus.parent / "labels.jsonl").read_text().splitlines())
+    flipped = [row | {"correction": not row["correction"], "kinds": []} for row in rows]
+    labels, out = write_lines(tmp_path / "labels", flipped), tmp_path / "out"
+    done = run("calibrate", corpus, "--labels", labels, "--out", out)
+    warning = turnsight.load(out).calibration_warning
+    assert warning.startswith("the calibration is inverted: the readings")
+    assert (done.code, warning in done.out, "Use it" in done.out) == (0, True, False)
+
+
+def test_a_bundle_with_only_int8_graphs_stays_usable(run, model, corpus, tmp_path):
+    small = shutil.copytree(model.bundle.folder, tmp_path / "small")
+    (small / "encoder.onnx").unlink()
+    rewrite(small, precision="int8", int8={"encoder": "encoder.int8.onnx", "only": True})
+    labels = corpus.parent / "labels.jsonl"
+    assert run("calibrate", corpus, "--labels", labels, "--model", small, "--out", tmp_path / "out").code == 0
+    mine = turnsight.load(tmp_path / "out")
+    assert (mine.precision, len(mine.score(corpus / "000.jsonl"))) == ("int8", 8)
 
 
 def test_too_few_are_refused_with_the_number_and_nothing_is_written(run, corpus, tmp_path):
@@ -92,7 +139,8 @@ def test_it_recovers_a_known_distortion_through_the_old_calibration(refit, histo
     result = refit(history(lambda p: Platt(2, 1)(logit(p)), sure=False))
     assert result.platt["corr"] == pytest.approx((2 * 0.5, 2 * -1 + 1), abs=0.03)
     assert result.after.calibration_error < 0.01 < result.before.calibration_error
-    assert not warnings
+    assert (warnings, result.warning) == ([], None)
+    assert list(refit_lines(result, "m", "out"))[-1] == "Use it with --model out"
 
 
 def test_later_transcripts_are_later_by_their_own_clock_and_do_not_inform_the_fit(refit, history):
@@ -102,11 +150,46 @@ def test_later_transcripts_are_later_by_their_own_clock_and_do_not_inform_the_fi
     assert refit(transcripts[:14] + history(lambda p: 1)[14:]).platt == refit(transcripts).platt
 
 
-def test_a_forecast_that_does_not_rank_is_flattened_and_never_reversed(refit, history, warnings):
+def test_a_forecast_that_does_not_rank_is_flattened_and_never_reversed(refit, history):
     result = refit(history(lambda p: 0.7 - p))
     assert 0 < result.platt["corr"].a <= 0.05
     assert result.after.mean_forecast == pytest.approx(0.375, abs=0.05)
-    assert "hardly ranks" in warnings[0]
+    assert (result.slope, "inverted" in result.warning) == ("inverted", True)
+
+
+def test_a_flat_calibration_is_not_recommended(refit, history):
+    result = refit(history(lambda p: (0.4, 0.6)[round(p * 1000) % 2], sure=False))
+    assert (result.slope, "flat" in result.warning) == ("flat", True)
+    assert "Use it" not in "".join(refit_lines(result, "m", "out"))
+
+
+def test_a_band_that_does_no_better_than_the_base_rate_is_not_recommended(refit, history):
+    result = refit(history(lambda p: p if p < 0.57 else 0.1))
+    assert (result.slope, result.auroc_interval[0] > 0.5) == ("rising", True)
+    assert result.warning.startswith("the top 5% of forecasts did no better than the base rate")
+    assert "Use it" not in "".join(refit_lines(result, "m", "out"))
+
+
+def test_a_forecast_that_is_noise_is_seldom_recommended(refit, history):
+    transcripts, random = history(lambda p: 0, files=20, turns=12), Random(0)
+
+    def report():
+        replies = [Reply(1, float(random.random() < 0.3), {}) for _ in range(240)]
+        noise = [[replace(score, reply=replies.pop()) for score in scores] for scores in transcripts]
+        return "".join(refit_lines(refit(noise), "m", "out"))
+
+    assert sum("Use it" in report() for _ in range(20)) <= 1
+
+
+@pytest.mark.parametrize(
+    ("slope", "precision", "warning"),
+    [(1.3, 0.4, None), (0.105, 0.4, "is flat"), (-0.5, 0.4, "is inverted"), (1.3, 0.2, "no better")],
+)
+def test_the_warning_is_worked_out_for_a_bundle_that_recorded_no_slope(model, slope, precision, warning):
+    entries = {"platt": {"corr": [slope, -1]}, "base_rate": 0.2, "calibration": {"against": "labels"}}
+    entries["bands"] = [{"top": 0.05, "threshold": 0.3, "precision": precision}]
+    found = Bundle(model.bundle.folder, model.bundle.manifest | entries).forecast.calibration_warning
+    assert found is None if warning is None else warning in found
 
 
 def test_a_fit_that_does_not_carry_over_is_said_to(refit, history, warnings):
@@ -138,10 +221,12 @@ def test_each_shortage_is_named(refit, history, truth, shape, cause):
         refit(history(truth, **shape))
 
 
-def test_figures_measured_under_the_old_calibration_are_dropped(refit, history):
-    old = {"model": "m-calibrated", "platt": {"grp_drift": None}, "metrics": {"auroc": 1}, "window": 24}
-    old |= {"precision": "int8", "int8": {"encoder": "small.onnx", "verdict": {"passed": True}}}
-    new = refitted_manifest(old, refit(history(lambda p: p)))
+def test_figures_measured_under_the_old_calibration_are_dropped(refit, model, history):
+    old = model.bundle.manifest | {"model": "m-calibrated", "metrics": {"auroc": 1}, "precision": "int8"}
+    old["platt"] = old["platt"] | {"grp_drift": None}
+    old["int8"] = {"encoder": "small.onnx", "verdict": {"passed": True}}
+    new = refitted_manifest(Bundle(model.bundle.folder, old), refit(history(lambda p: p)))
     assert "metrics" not in new
     assert (new["precision"], new["int8"]) == ("fp32", {"encoder": "small.onnx", "verdict": None})
     assert (new["model"], new["window"], new["platt"]["grp_drift"]) == ("m-calibrated", 24, None)
+    assert new["reply"] == old["reply"]  # readings cannot be fitted to themselves

@@ -3,7 +3,9 @@ from math import isnan
 import numpy as np
 import pytest
 
-from turnsight.evaluation.rates import Comparison, Rate, Trend
+from turnsight.evaluation.figures import Case
+from turnsight.evaluation.metrics import logits, sigmoid
+from turnsight.evaluation.rates import Comparison, Rate, RateEstimator, Trend
 
 
 def conversations(random, count, turns=10, mean=0.2):
@@ -67,3 +69,58 @@ def test_a_real_change_has_a_direction_unless_a_side_is_too_small():
     assert Comparison.of(early + late, names, ~later).verdict is Trend.HIGHER
     assert Comparison.of(early + late, names, np.arange(600) >= 560).verdict is Trend.TOO_FEW
     assert Comparison.of(early, names[:300], [False] * 300).verdict is Trend.TOO_FEW
+
+
+def test_with_the_error_between_people_intervals_hold_for_readers_that_are_off():
+    random, held = np.random.default_rng(0), []
+    for _ in range(300):
+        readings, names = conversations(random, 60, mean=sigmoid(logits(0.2) + random.normal(0, 0.35)))
+        intervals = (Rate.of(readings, names, error).interval for error in (0, 0.35))
+        held.append([low <= 0.2 <= high for low, high in intervals])
+    sampling_only, with_error = np.mean(held, axis=0)
+    assert sampling_only < 0.7
+    assert 0.92 <= with_error <= 0.98
+
+
+def person(random, rate, bias, count=60):
+    """Whether each reply was a correction, its reading by a reader that is off, and its conversation."""
+    turns = np.ceil(random.lognormal(1.7, 1, count)).astype(int)
+    truth = random.random(turns.sum()) < random.beta(10 * rate, 10 * (1 - rate), count).repeat(turns)
+    readings = sigmoid(logits(rate) + 1.75 * (random.normal(1.75 * truth) - 0.875) + bias)
+    return truth.tolist(), readings.tolist(), np.arange(count).repeat(turns).astype(str).tolist()
+
+
+@pytest.mark.parametrize(("rate", "bias", "labels"), [(0.1, 1, 30), (0.16, -0.7, 100), (0.3, 0.7, 200)])
+def test_labels_remove_the_readers_bias_and_the_interval_holds_the_true_rate(rate, bias, labels):
+    random, rates = np.random.default_rng(0), []
+    for _ in range(300):
+        truth, readings, names = person(random, rate, bias)
+        sample = random.permutation(len(truth)) < labels
+        rates.append(Rate.corrected(readings, names, np.where(sample, truth, None).tolist()))
+    assert np.mean([found.rate for found in rates]) == pytest.approx(rate, abs=0.01)
+    assert 0.92 <= np.mean([found.interval[0] <= rate <= found.interval[1] for found in rates]) < 1
+
+
+def test_a_part_with_few_labels_borrows_the_correction_of_the_whole(row):
+    truth, readings, names = person(np.random.default_rng(0), 0.1, 1.5)
+    cases = [
+        Case(row(id=str(index)), reading, {"drift": reading / 2}, name, False)
+        for index, (reading, name) in enumerate(zip(readings, names, strict=True))
+    ]
+    labels = {str(index): truth[index] for index in range(0, len(cases), 5)}
+    estimator = RateEstimator.of(cases, 0.35, labels)
+    overall = estimator.rate(cases)
+    errors = [label - readings[int(index)] for index, label in labels.items()]
+    assert (overall.rate, overall.labelled) == (
+        pytest.approx(np.mean(readings) + np.mean(errors)),
+        len(labels),
+    )
+    singles = [estimator.rate([case]).rate for case in cases]
+    assert np.mean(singles) == pytest.approx(overall.rate)
+    assert estimator.kind_rate(cases, "drift").rate == pytest.approx(overall.rate / 2)
+    assert estimator.labels_look_random(cases)
+
+    flagged = {case.score.id: True for case in cases if case.corrected}
+    assert not RateEstimator.of(cases, 0.35, flagged).labels_look_random(cases)
+    too_few = RateEstimator.of(cases, 0.35, dict(list(labels.items())[:29]))
+    assert too_few.rate(cases) == Rate.of(readings, names, 0.35)

@@ -1,44 +1,60 @@
-"""Fits a bundle's probabilities to earlier transcripts, and checks the fit on later ones."""
+"""Fits a bundle's probabilities to earlier transcripts, checks the fit on later ones, and writes a copy."""
 
 import json
 import shutil
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+from msgspec import structs
 
 from turnsight.bundle.folder import MANIFEST, Bundle
-from turnsight.bundle.manifest import ForecastSpec, Platt
+from turnsight.bundle.manifest import Band, CalibrationSpec, ForecastSpec, Heads, Platt, Slope
 from turnsight.errors import InputError, first_line
 from turnsight.evaluation import metrics
-from turnsight.evaluation.figures import Case, Fit, Truth, fit
+from turnsight.evaluation.figures import MIN_GROUPS, Case, Fit, Truth, fit, plain
 from turnsight.files import staged_folder
 
 MIN_TURNS = 200
 MIN_OF_EACH_CLASS = 30
-MIN_TO_FIT = 15  # of each class, for a slope to mean anything
+MIN_TO_FIT = 15  # of each class; with fewer, a slope is mostly noise
 MIN_TO_CHECK = 30
 EARLIER_SHARE = 0.7
-MIN_SLOPE = 0.1  # a flat or falling fit would lose the order of the turns
+MIN_SLOPE = 0.1  # a slope of zero or less would lose or reverse the order of the turns
 _SUFFIX = "-calibrated"
-_ROUNDING = 5e-8  # a score of 0 or 1 is one that was rounded
 
 
-@dataclass(frozen=True, slots=True)
-class Refit:
-    against: Truth
-    fitted_turns: int
-    later_turns: int
+@dataclass(frozen=True)
+class HeadsRefit:
+    """The new calibration of the forecast's heads, or of the reading's."""
+
     before: Fit
     after: Fit
-    """Both on the later turns, which the fit never saw."""
+    """`before` and `after` are measured on the later turns, which the fit never saw."""
+    slope: Slope
     platt: dict[str, Platt]
     base_rate: float
     bands: list[dict[str, float]]
+
+
+@dataclass(frozen=True)
+class Refit(HeadsRefit):
+    """What `calibrate` found. The inherited fields describe the forecast."""
+
+    against: Truth
+    fitted_turns: int
+    later_turns: int
+    auroc: float
+    auroc_interval: tuple[float, float]
+    """The forecast's AUROC on all turns. A refit does not change it."""
+    reading: HeadsRefit | None
+    """None without labels, since readings cannot be fitted to themselves."""
+    warning: str | None = None
+    """The `calibration_warning` of the refitted bundle."""
 
     @classmethod
     def of(
@@ -46,29 +62,50 @@ class Refit:
     ) -> Self:
         """Raises `InputError`, with the number that it needs, if there are too few cases."""
         earlier, later = split_by_time(cases)
-        _require_enough(earlier, later)
-        change = _fit(_forecasts(earlier), _outcomes(earlier))
-        if change.a == MIN_SLOPE:
-            warn("the forecast hardly ranks these turns, so the new one stays near their base rate")
-        scale = sum(_changed(change, _forecasts(earlier))) / max(sum(_forecasts(earlier)), _ROUNDING)
-        platt = {"corr": _compose(config.heads.correction, change)}
-        for kind, old in config.heads.kinds.items():
-            platt[f"grp_{kind}"] = _compose(old, _fit_kind(earlier, kind, scale))
-        before = fit(_outcomes(later), _forecasts(later))
-        after = fit(_outcomes(later), _changed(change, _forecasts(later)))
-        if after.brier >= before.brier:
-            warn("the refit did no better on the later transcripts, so the original may serve you as well")
-        # A refit keeps the order of the turns, so every turn may inform the bands.
-        bands = metrics.bands(_outcomes(cases), np.round(_changed(change, _forecasts(cases)), 7))
-        base_rate = float(np.mean(_outcomes(cases)))
-        return cls(against, len(earlier), len(later), before, after, platt, base_rate, bands)
+        if shortage := _shortage(earlier, later):
+            raise InputError(f"too few to calibrate: {shortage}")
+        forecast, reading = _refit_heads(config.heads, earlier, later), None
+        if against is Truth.LABELS and config.reply_heads:
+            read = _as_readings(earlier), _as_readings(later)
+            if shortage := _shortage(*read, needs_all=False):
+                warn(f"too few replies have a reading, so the readings stay as they are: {shortage}")
+            else:
+                reading = _refit_heads(config.reply_heads, *read)
+        for name, heads in (("forecast", forecast), ("reading", reading)):
+            if heads and heads.after.brier >= heads.before.brier:
+                warn(f"the refitted {name} did no better than the original on the later transcripts")
+        groups = [case.group for case in cases]
+        draws = metrics.bootstrap_auroc(
+            [case.corrected for case in cases],
+            _forecasts(cases),
+            groups if len(set(groups)) >= MIN_GROUPS else None,
+        )
+        # Readings that are not refitted now keep what an earlier calibration found about them.
+        earlier_slope = config.calibration.reading_slope if config.calibration else None
+        refitted = structs.replace(
+            config,
+            platt=config.platt | forecast.platt,
+            base_rate=forecast.base_rate,
+            bands=tuple(Band(**band) for band in forecast.bands),
+            calibration=CalibrationSpec(forecast.slope, reading.slope if reading else earlier_slope),
+        )
+        return cls(
+            **vars(forecast),
+            against=against,
+            fitted_turns=len(earlier),
+            later_turns=len(later),
+            auroc=float(draws[0]),
+            auroc_interval=metrics.percentile_interval(draws),
+            reading=reading,
+            warning=refitted.calibration_warning,
+        )
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self) | {"platt": {head: list(pair) for head, pair in self.platt.items()}}
+        return {name: plain(value) for name, value in asdict(self).items()}
 
 
 def split_by_time(cases: Sequence[Case]) -> tuple[list[Case], list[Case]]:
-    """Whole transcripts, in the order in which they began: about 70% of the turns, and the rest."""
+    """The earliest transcripts, which hold about 70% of the turns, and then the others."""
     by_source: dict[str | None, list[Case]] = {}
     for case in cases:
         by_source.setdefault(case.score.source, []).append(case)
@@ -80,7 +117,7 @@ def split_by_time(cases: Sequence[Case]) -> tuple[list[Case], list[Case]]:
 
 
 def _began(cases: Sequence[Case]) -> float:
-    """By the transcript's own clock or, if it has none, by the file's."""
+    """When a transcript began. If it has no times, its file's time stands in."""
     for case in cases:
         with suppress(ValueError, OverflowError, OSError):
             return datetime.fromisoformat(case.score.time or "").timestamp()
@@ -89,7 +126,8 @@ def _began(cases: Sequence[Case]) -> float:
     return 0.0
 
 
-def _require_enough(earlier: Sequence[Case], later: Sequence[Case]) -> None:
+def _shortage(earlier: Sequence[Case], later: Sequence[Case], *, needs_all: bool = True) -> str | None:
+    """The first count that is too low. Without `needs_all`, only those of the two parts are checked."""
     turns, fitted = len(earlier) + len(later), sum(case.corrected for case in earlier)
     corrections = fitted + sum(case.corrected for case in later)
     needs = (
@@ -100,48 +138,68 @@ def _require_enough(earlier: Sequence[Case], later: Sequence[Case]) -> None:
         (MIN_TO_FIT, fitted, "corrections in the earlier transcripts"),
         (MIN_TO_FIT, len(earlier) - fitted, "other replies in the earlier transcripts"),
     )
-    for needed, found, what in needs:
+    for needed, found, what in needs if needs_all else needs[3:]:
         if found < needed:
-            raise InputError(f"too few to calibrate: it needs {needed} {what}; found {found}")
+            return f"it needs {needed} {what}; found {found}"
+    return None
 
 
-def _fit(probabilities: Sequence[float], outcomes: Sequence[float]) -> Platt:
-    """The change to make to the logits of these probabilities."""
-    change = Platt(*metrics.fit_platt(_logits(probabilities), outcomes))
-    return change if change.a > MIN_SLOPE else _with_mean(probabilities, float(np.mean(outcomes)), MIN_SLOPE)
+def _as_readings(cases: Sequence[Case]) -> list[Case]:
+    """The cases with each reading in the place of its forecast, so that the same code refits both."""
+    return [
+        replace(case, score=replace(case.score, p_correction=reply.p_correction, kinds=reply.kinds or {}))
+        for case in cases
+        if (reply := case.score.reply) and reply.p_correction is not None
+    ]
+
+
+def _refit_heads(heads: Heads, earlier: Sequence[Case], later: Sequence[Case]) -> HeadsRefit:
+    change, slope = _fit(_forecasts(earlier), _outcomes(earlier))
+    scale = sum(_changed(change, _forecasts(earlier))) / max(sum(_forecasts(earlier)), 1e-9)
+    platt = {"corr": _compose(heads.correction, change)}
+    for kind, old in heads.kinds.items():
+        platt[f"grp_{kind}"] = _compose(old, _fit_kind(earlier, kind, scale))
+    # A refit keeps the order of the turns, so the bands may be measured on all of them.
+    cases = [*earlier, *later]
+    return HeadsRefit(
+        before=fit(_outcomes(later), _forecasts(later)),
+        after=fit(_outcomes(later), _changed(change, _forecasts(later))),
+        slope=slope,
+        platt=platt,
+        base_rate=float(np.mean(_outcomes(cases))),
+        bands=metrics.bands(_outcomes(cases), np.round(_changed(change, _forecasts(cases)), 7)),
+    )
+
+
+def _fit(probabilities: Sequence[float], outcomes: Sequence[float]) -> tuple[Platt, Slope]:
+    """The change to make to the logits of these probabilities, and the slope that the data had."""
+    logits = metrics.logits(probabilities)
+    change = Platt(*metrics.fit_platt(logits, outcomes))
+    if change.a > MIN_SLOPE:
+        return change, Slope.RISING
+    flattened = Platt(MIN_SLOPE, metrics.shift_to_mean(MIN_SLOPE * logits, float(np.mean(outcomes))))
+    return flattened, Slope.INVERTED if change.a < -MIN_SLOPE else Slope.FLAT
 
 
 def _fit_kind(cases: Sequence[Case], kind: str, scale: float) -> Platt:
-    """A kind too rare for a fit of its own keeps its share of the corrections, which grew by `scale`."""
+    """If a kind is too rare to fit, its mean is multiplied by `scale`, as that of all corrections was."""
     probabilities = [case.score.kinds[kind] for case in cases]
     outcomes = [case.kinds[kind] for case in cases if kind in case.kinds]
     # Leaving out corrections of unknown kind would make every kind look rarer than it is.
     if len(outcomes) == len(cases) and sum(outcomes) >= MIN_TO_FIT:
-        return _fit(probabilities, outcomes)
-    return _with_mean(probabilities, scale * float(np.mean(probabilities)), 1.0)
-
-
-def _with_mean(probabilities: Sequence[float], mean: float, slope: float) -> Platt:
-    """The change with this slope that gives the probabilities this mean, by bisection."""
-    scaled, low, high = slope * _logits(probabilities), -40.0, 40.0
-    while high - low > 1e-9:
-        middle = (low + high) / 2
-        low, high = (middle, high) if (1 / (1 + np.exp(-scaled - middle))).mean() < mean else (low, middle)
-    return Platt(slope, low)
+        return _fit(probabilities, outcomes)[0]
+    return Platt(
+        1.0, metrics.shift_to_mean(metrics.logits(probabilities), scale * float(np.mean(probabilities)))
+    )
 
 
 def _compose(first: Platt, then: Platt) -> Platt:
-    """A score's logit is `first` of the head's, so a change to it is another Platt of the head's."""
+    """The one scaling that does what `first` does to a logit, followed by `then`."""
     return Platt(then.a * first.a, then.a * first.b + then.b)
 
 
 def _changed(change: Platt, probabilities: Sequence[float]) -> list[float]:
-    return [change(logit) for logit in _logits(probabilities).tolist()]
-
-
-def _logits(probabilities: Sequence[float]) -> np.ndarray:
-    clipped = np.clip(probabilities, _ROUNDING, 1 - _ROUNDING)
-    return np.asarray(np.log(clipped / (1 - clipped)))
+    return [change(logit) for logit in metrics.logits(probabilities).tolist()]
 
 
 def _forecasts(cases: Sequence[Case]) -> list[float]:
@@ -164,9 +222,9 @@ def check_destination(bundle: Bundle, out: Path) -> None:
 
 
 def write_refitted(bundle: Bundle, refit: Refit, out: Path) -> None:
-    """Built aside and then moved, so that a failure leaves no half of a bundle."""
+    """Write a copy of the bundle with the new calibration. A failure leaves nothing in `out`."""
     check_destination(bundle, out)
-    manifest = json.dumps(refitted_manifest(bundle.manifest, refit), indent=1) + "\n"
+    manifest = json.dumps(refitted_manifest(bundle, refit), indent=1) + "\n"
     try:
         with staged_folder(out, last=MANIFEST) as scratch:
             _copy_contents(bundle.folder, scratch)
@@ -175,21 +233,30 @@ def write_refitted(bundle: Bundle, refit: Refit, out: Path) -> None:
         raise InputError(f"{out}: cannot be written: {first_line(error)}") from error
 
 
-def refitted_manifest(manifest: dict[str, Any], refit: Refit) -> dict[str, Any]:
-    """The new probabilities, without the figures that were measured under the old."""
-    record = refit.to_json()
-    entries = {key: value for key, value in manifest.items() if key != "metrics"}
-    entries["model"] = str(manifest["model"]).removesuffix(_SUFFIX) + _SUFFIX
-    entries["platt"] = manifest["platt"] | record.pop("platt")
-    entries["base_rate"], entries["bands"] = record.pop("base_rate"), record.pop("bands")
-    entries["calibration"] = record
-    if isinstance(int8 := manifest.get("int8"), dict):
-        entries["int8"], entries["precision"] = int8 | {"verdict": None}, "fp32"
+def refitted_manifest(bundle: Bundle, refit: Refit) -> dict[str, Any]:
+    """The manifest with the new calibration, and without the figures that were measured under the old."""
+    spec, found = bundle.require_forecast(), refit.to_json()
+    entries = _with_heads(bundle.manifest, refit)
+    entries["model"] = spec.name.removesuffix(_SUFFIX) + _SUFFIX
+    record = {key: found[key] for key in ("against", "fitted_turns", "later_turns", "before", "after")}
+    reading_slope = spec.calibration.reading_slope if spec.calibration else None
+    if refit.reading:
+        entries["reply"] = _with_heads(entries["reply"], refit.reading)
+        reading_slope = refit.reading.slope
+    entries["calibration"] = record | {"forecast_slope": refit.slope, "reading_slope": reading_slope}
+    if spec.int8:
+        entries["int8"] = entries["int8"] | {"verdict": None}
+        entries["precision"] = "fp32" if "fp32" in spec.precisions else "int8"
     return entries
 
 
+def _with_heads(entries: dict[str, Any], heads: HeadsRefit) -> dict[str, Any]:
+    kept = {key: value for key, value in entries.items() if key != "metrics"}
+    return kept | {"platt": kept["platt"] | heads.platt, "base_rate": heads.base_rate, "bands": heads.bands}
+
+
 def _copy_contents(source: Path, target: Path) -> None:
-    """Without links or permissions: the original may be read-only, or links into a download cache."""
+    """Copy no links or permissions, since the original may be read-only or link into a download cache."""
     for path in source.iterdir():
         if path.name.startswith("."):
             continue

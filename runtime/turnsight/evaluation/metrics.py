@@ -15,7 +15,7 @@ Floats = NDArray[np.float64]
 BAND_SHARES = (0.05, 0.1, 0.2)
 CALIBRATION_BINS = 10
 MIN_PER_CLASS = 5
-"""A project with fewer corrections, or fewer other replies, has an AUROC too noisy to average."""
+"""With fewer corrections or fewer other replies, the AUROC of a project is too noisy to use."""
 RESAMPLES = 1000
 
 
@@ -191,7 +191,7 @@ def fit_logistic(features: ArrayLike, outcomes: ArrayLike, ridge: float = 1e-9) 
 
     weights = np.zeros(design.shape[1])
     for _ in range(100):
-        p = 0.5 + 0.5 * np.tanh(design @ weights / 2)
+        p = sigmoid(design @ weights)
         curvature = design.T @ (design * (p * (1 - p))[:, None]) + ridge * np.eye(len(weights))
         step = np.linalg.solve(curvature, design.T @ (p - targets) + ridge * weights)
         while loss(weights - step) > loss(weights) and np.abs(step).max() > 1e-10:
@@ -202,8 +202,27 @@ def fit_logistic(features: ArrayLike, outcomes: ArrayLike, ridge: float = 1e-9) 
     return weights[:-1], float(weights[-1] - weights[:-1] @ centre)
 
 
+def logits(probabilities: ArrayLike) -> Floats:
+    """The log-odds. A probability of 0 or 1 was rounded, so it is moved a little inside."""
+    clipped = np.clip(np.asarray(probabilities, np.float64), 5e-8, 1 - 5e-8)
+    return np.log(clipped / (1 - clipped))
+
+
+def sigmoid(logits: ArrayLike) -> Floats:
+    return 0.5 + 0.5 * np.tanh(np.asarray(logits, np.float64) / 2)
+
+
+def shift_to_mean(logits: Floats, mean: float) -> float:
+    """The number to add to all logits so that their probabilities have this mean, found by bisection."""
+    low, high = -40.0, 40.0
+    while high - low > 1e-9:
+        middle = (low + high) / 2
+        low, high = (middle, high) if sigmoid(logits + middle).mean() < mean else (low, middle)
+    return low
+
+
 def _flags_by_threshold(labels: ArrayLike, scores: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-    """How many turns each distinct score flags, and how many of them rightly, from the highest down."""
+    """For each distinct score, from the highest down: the turns that reach it, and the positives in them."""
     _, tie, tied = np.unique(np.asarray(scores), return_inverse=True, return_counts=True)
     hits = np.bincount(tie, np.asarray(labels, bool))
     return np.cumsum(tied[::-1]), np.cumsum(hits[::-1])

@@ -1,4 +1,4 @@
-"""What `eval` and `calibrate` found, for people."""
+"""The text reports of `eval` and `calibrate`."""
 
 from collections.abc import Iterator, Sequence
 from math import isnan
@@ -34,15 +34,29 @@ def evaluation_lines(evaluation: Evaluation) -> Iterator[str]:
 def refit_lines(refit: Refit, model: str, out: str) -> Iterator[str]:
     yield printable(f"{model} refitted to {_AGAINST[refit.against]}, on {refit.fitted_turns:,} turns")
     yield ""
+    fits = {"forecast before": refit.before, "forecast after": refit.after}
+    if refit.reading:
+        fits |= {"reading before": refit.reading.before, "reading after": refit.reading.after}
     rows = [
         (name, *map(_number, (fit.mean_forecast, fit.mean_outcome, fit.brier, fit.calibration_error)))
-        for name, fit in (("before", refit.before), ("after", refit.after))
+        for name, fit in fits.items()
     ]
-    header = (f"{refit.later_turns:,} later turns", "mean forecast", "observed", "Brier", "calibration error")
+    header = (f"{refit.later_turns:,} later turns", "mean", "observed", "Brier", "calibration error")
     yield from aligned([header, *rows])
     yield ""
-    yield "The order of the turns, and so the AUROC, is unchanged."
-    yield printable(f"Use it with --model {out}")
+    bands = ", ".join(f"{band['precision']:.0%} of the top {band['top']:.0%}" for band in refit.bands)
+    yield f"Corrected: {refit.base_rate:.0%} of all turns; by forecast, {bands}."
+    low, high = refit.auroc_interval
+    if not isnan(low):
+        yield f"The forecast's AUROC is {refit.auroc:.2f} ({low:.2f}-{high:.2f}). A refit does not change it."
+    if refit.warning:
+        yield f"Warning: {refit.warning}."
+        yield printable(f"The copy is in {out}, but do not rely on it to pick out turns.")
+    elif not low > 0.5:
+        yield "That is not clearly better than chance (0.5). More turns would tell."
+        yield printable(f"The copy is in {out}, but do not yet rely on it to pick out turns.")
+    else:
+        yield printable(f"Use it with --model {out}")
 
 
 def is_mostly_noise(ranking: Ranking) -> bool:
@@ -55,7 +69,7 @@ def _summary(evaluation: Evaluation) -> list[tuple[str, str]]:
     units = "groups" if labelled else "conversations"
     corrected = "corrected" if labelled else f"read as {READS_AS_CORRECTION} or more"
     interval = (
-        f"no interval: that takes {MIN_GROUPS} {units}, and both kinds of reply"
+        f"an interval needs {MIN_GROUPS} {units}, with both corrections and other replies"
         if isnan(overall.auroc_interval[0])
         else f"95% interval {_interval(overall)}, resampling {evaluation.groups:,} {units}"
     )
@@ -90,7 +104,7 @@ def _caveats(evaluation: Evaluation) -> Iterator[str]:
     if evaluation.against is Truth.READINGS:
         yield f"Rates are mean readings. For ranking, {READS_AS_CORRECTION} or more counts as a correction."
         yield "Readings can be wrong, and may share mistakes with the forecast."
-    yield "Figures flatter a bundle on transcripts that it was trained or calibrated on."
+    yield "These figures are too good if the bundle was trained or calibrated on these transcripts."
 
 
 def _interval(part: Ranking) -> str:
@@ -103,6 +117,7 @@ def _number(value: float) -> str:
 
 
 def aligned(rows: Sequence[Sequence[str]], *, right: bool = True) -> Iterator[str]:
+    """The lines of a plain table. The first column is aligned left."""
     first, *others = (max(map(len, column)) for column in zip(*rows, strict=True))
     for name, *cells in rows:
         padded = (cell.rjust(width * right) for cell, width in zip(cells, others, strict=True))
