@@ -239,7 +239,7 @@ def test_a_bundle_that_cannot_read_replies_says_what_it_cannot_answer(
 ):
     path = chat(tmp_path / "a.jsonl", "add a cart", COMPLAINT)
     rows = [replace(row, reply=row.reply and Reply(row.reply.line)) for row in model.score(path)]
-    monkeypatch.setattr(model, "config", structs.replace(model.config, reply=None, base_rate=None))
+    monkeypatch.setattr(model, "config", structs.replace(model.config, format=1, reply=None, base_rate=None))
     monkeypatch.setattr(type(model), "score_file", lambda *_, **__: FileResult(str(path), tuple(rows)))
     done = scan(path, "--compare", "2026-03-04", "--html", tmp_path / "page.html")
     assert done.code == 0
