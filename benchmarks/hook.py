@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import turnsight
 from turnsight.batch.repeats import timestamp, without_repeats
-from turnsight.evaluation.labels import match_labels, read_labels
+from turnsight.evaluation.labels import Place, match_labels, read_labels
 from turnsight.hook.notices import Cause, PastTurn, count_corrections, decide
 from turnsight.scoring.results import Score
 
@@ -79,7 +79,7 @@ def main() -> None:
     corrected = {
         id(rows[file][index]): label.correction
         for file in files
-        for index, label in match_labels(labels[file], [row.line for row in rows[file]]).items()
+        for index, label in match_labels(labels[file], list(map(Place.of, rows[file]))).items()
     }
     for name, spoke in {"with a notice": True, "without one": False}.items():
         known = [
