@@ -6,10 +6,10 @@ from dataclasses import replace
 from datetime import date, datetime
 
 from turnsight.batch.pipeline import Paths, Progress, as_model, discover, list_files, score_files
+from turnsight.batch.quotes import Quotes
 from turnsight.batch.repeats import reading, timestamp, without_repeats
 from turnsight.errors import InputError
 from turnsight.evaluation.figures import READS_AS_CORRECTION
-from turnsight.scanning.quotes import Quotes
 from turnsight.scanning.result import LATEST, Corrections, DatedTurn, ScanResult
 from turnsight.scanning.selection import Selection, SelectionError, modified_at, parse_moment
 from turnsight.scoring.model import Model, StrPath

@@ -8,6 +8,7 @@ from datetime import date, datetime, time, timedelta
 from typing import Self
 
 from turnsight.batch.pipeline import agent_names
+from turnsight.batch.quotes import can_reread
 from turnsight.errors import InputError
 from turnsight.readers import identity_files, peek_session
 from turnsight.scoring.results import Score
@@ -86,11 +87,6 @@ def modified_at(source: str) -> float:
         return max(file.stat().st_mtime for file in identity_files(source))
     except (OSError, ValueError):  # standard input, or reading it will say what is wrong
         return datetime.now().timestamp()
-
-
-def can_reread(source: str) -> bool:
-    """A pipe gives its content only once."""
-    return source != "-" and (os.path.isfile(source) or os.path.isdir(source))  # noqa: PTH112, PTH113
 
 
 def _parse_project(text: str) -> str:

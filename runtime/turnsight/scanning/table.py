@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator, Mapping
 from textwrap import fill, indent
 
+from turnsight.batch.quotes import Quotes
 from turnsight.evaluation.rates import Rate
 from turnsight.evaluation.report import aligned
 from turnsight.output import printable
 from turnsight.scanning import wording
-from turnsight.scanning.quotes import Quotes
 from turnsight.scanning.result import Corrections, DatedTurn, ScanResult
 from turnsight.scoring.table import excerpt
 

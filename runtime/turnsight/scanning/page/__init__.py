@@ -6,13 +6,13 @@ import os
 from importlib.resources import files
 from pathlib import Path
 
+from turnsight.batch.quotes import Quotes
 from turnsight.errors import InputError, first_line
 from turnsight.files import write_atomically
 from turnsight.output import printable
 from turnsight.scanning import wording
 from turnsight.scanning.page import charts
 from turnsight.scanning.page.data import page_data
-from turnsight.scanning.quotes import Quotes
 from turnsight.scanning.result import DatedTurn, ScanResult
 
 # Words mean reading files again, so by default a page has them only for the turns most likely to be opened.

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
+from turnsight.batch.quotes import Quotes
 from turnsight.batch.repeats import reading
 from turnsight.output import printable
 from turnsight.scanning import wording
-from turnsight.scanning.quotes import Quotes
 from turnsight.scanning.result import DatedTurn, ScanResult
 
 

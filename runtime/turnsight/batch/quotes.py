@@ -1,12 +1,12 @@
 """Reads files again for the text of chosen turns, because the cache holds no text."""
 
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from turnsight.errors import TranscriptError
 from turnsight.masking import mask
 from turnsight.readers import read_traces
-from turnsight.scanning.selection import can_reread
 from turnsight.scoring.results import Score, Text
 from turnsight.trace.boundaries import boundaries, turn_id
 
@@ -26,6 +26,11 @@ class Quotes:
             # A reply that came after the scoring has no reading to go with it.
             return text if score.reply else Text(text.request, text.answer, None)
         return score.text
+
+
+def can_reread(source: str) -> bool:
+    """A pipe gives its content only once."""
+    return source != "-" and (os.path.isfile(source) or os.path.isdir(source))  # noqa: PTH112, PTH113
 
 
 def _read(source: str, wanted: set[tuple[str, int]]) -> Iterator[tuple[tuple[str, int], Text]]:
