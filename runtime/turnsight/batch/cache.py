@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 import msgspec
-import platformdirs
 
 from turnsight.errors import TurnsightError, first_line
 from turnsight.readers import READER_VERSION, identity_files
@@ -51,8 +50,10 @@ def cache_path() -> Path:
     if chosen := os.environ.get("TURNSIGHT_CACHE_DIR"):
         folder = Path(chosen)
     elif sys.platform == "darwin":  # platformdirs would follow XDG_CACHE_HOME, and leave a cache behind
-        folder = Path("~/Library/Caches/turnsight").expanduser()
+        folder = Path(os.path.expanduser("~/Library/Caches/turnsight"))  # noqa: PTH111 - Path raises without a home
     else:
+        import platformdirs  # a run without the cache does not need it
+
         folder = platformdirs.user_cache_path("turnsight", appauthor=False)
     return folder / f"results-{SCHEMA_VERSION}.sqlite"
 
@@ -79,7 +80,7 @@ class Cache:
 
     def __init__(self, settings: str | None) -> None:
         self._settings = settings
-        self._path = cache_path()
+        self._path = cache_path() if settings else Path()
         self._unwritten: list[tuple[bytes, bytes, int, bytes]] = []
         self._written_at = time.monotonic()
         self._db: sqlite3.Connection | None = None
