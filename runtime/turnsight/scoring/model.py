@@ -25,7 +25,7 @@ from turnsight.readers import FileWarning, WarningCode, describe_skipped, read_f
 from turnsight.scoring.conversation import Conversation
 from turnsight.scoring.forecaster import Forecaster
 from turnsight.scoring.rendering import features, render
-from turnsight.scoring.results import FileResult, FileStatus, Score
+from turnsight.scoring.results import FileResult, FileStatus, Meaning, Reply, Score
 from turnsight.scoring.tokenizer import Tokenizer
 from turnsight.trace import Event, Session, Trace, UserTurn
 from turnsight.trace.canonical import as_event, is_framing
@@ -116,6 +116,17 @@ class Model:
             return FileResult(source, error=str(error), is_transcript=False, status=status)
         except TranscriptError as error:
             return FileResult(source, error=str(error), status=FileStatus.UNREADABLE)
+
+    def read(self, text: str) -> Reply:
+        """Read one message from a person: is it a correction of an agent's work, and of which kind?"""
+        return self._forecaster.read(UserTurn(text))
+
+    def meaning(self, text: str) -> Meaning:
+        """Whether a person's message states a standing instruction, and its vector.
+
+        Raises `BundleError` if the bundle has no transformer for messages, as `turnsight-light` has none.
+        """
+        return self._forecaster.meaning(UserTurn(text).text)
 
     def conversation(self, session_id: str | None = None, agent: str = "other") -> Conversation:
         """A live conversation, whose scores equal those of the whole trace."""
