@@ -8,7 +8,9 @@ import torch
 
 from turnsight.bundle.folder import read_json_object
 from turnsight.errors import BundleError, first_line
+from turnsight_export.networks.blend import BlendedLevel2
 from turnsight_export.networks.encoders import EventEncoder, load_encoder
+from turnsight_export.networks.language import LanguageNetwork
 from turnsight_export.networks.level2 import Level2, Shape
 from turnsight_export.networks.reply import ReplyNetwork
 from turnsight_export.staging import write_json
@@ -27,6 +29,7 @@ class Checkpoint:
     results: dict[str, Any]
     """`platt`, `base_rate`, and what was measured."""
     reply: ReplyNetwork | None = None
+    language: LanguageNetwork | None = None
 
     def save(self, folder: Path) -> None:
         self.encoder.save(folder / "encoder")
@@ -35,6 +38,8 @@ class Checkpoint:
         )
         if self.reply:
             torch.save(self.reply.state_dict(), folder / REPLY_WEIGHTS)
+        if self.language:
+            self.language.save(folder / "language")
         write_json(folder / "config.json", {"model": self.name, "sources": [], **asdict(self.level2.shape)})
         write_json(folder / RESULTS, self.results)
 
@@ -48,8 +53,10 @@ class Checkpoint:
         if f"{_PREFIX}features.caps" not in weights:
             raise foreign
         config = {"context": False} | read_json_object(folder / "config.json")
+        results = read_json_object(folder / RESULTS)
+        network = BlendedLevel2 if "language" in results else Level2
         try:
-            level2 = Level2(Shape(**{field.name: config[field.name] for field in fields(Shape)}))
+            level2 = network(Shape(**{field.name: config[field.name] for field in fields(Shape)}))
         except (KeyError, TypeError, ValueError, RuntimeError) as error:
             raise BundleError(
                 f"{folder / 'config.json'}: damaged: {first_line(error)} is missing or wrong"
@@ -63,9 +70,10 @@ class Checkpoint:
             raise BundleError(
                 f"{folder}: its encoder is {encoder.width} wide, and level 2 takes {level2.shape.d_vec}"
             )
-        results = read_json_object(folder / RESULTS)
         reply = _read_reply(folder / REPLY_WEIGHTS) if "reply" in results else None
-        return cls(str(config.get("model", folder.name)), encoder.eval(), level2.eval(), results, reply)
+        language = LanguageNetwork.read(folder / "language") if "language" in results else None
+        name = str(config.get("model", folder.name))
+        return cls(name, encoder.eval(), level2.eval(), results, reply, language)
 
 
 def _read_reply(path: Path) -> ReplyNetwork:

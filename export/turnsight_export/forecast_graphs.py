@@ -11,16 +11,17 @@ from turnsight.bundle.graph import Graph
 from turnsight.bundle.manifest import D_FEAT, LAYOUT, ForecastSpec
 from turnsight.errors import BundleError, ExportError
 from turnsight.evaluation.labels import GROUPS
-from turnsight.scoring.level2 import D_CONTEXT
+from turnsight.scoring.level2 import D_CONTEXT, RECENT_REPLIES
 from turnsight.scoring.tokenizer import Tokenizer, padded
 from turnsight.trace.events import KINDS
 from turnsight_export.checkpoint import Checkpoint
-from turnsight_export.graphs import require_close, write_graph
+from turnsight_export.graphs import TOLERANCE, require_close, write_graph
+from turnsight_export.language_graphs import export_language
 from turnsight_export.networks.encoders import EventEncoder, LightEncoder
+from turnsight_export.networks.language import ANSWER_LOGITS, MESSAGE_LOGITS
 from turnsight_export.networks.level2 import Level2
 from turnsight_export.networks.reply import REPLY_CHARS, ReplyNetwork
 
-TOLERANCE = 1e-4
 TOKEN_AXES = {"input_ids": {1: "tokens"}, "attention_mask": {1: "tokens"}}
 
 _TRACED = ["USER\nRename the flag and update the docs.", "AGENT\nDone."]
@@ -51,10 +52,12 @@ def export_forecast(checkpoint: Checkpoint, folder: Path, exporter: str = "torch
     else:
         write_graph(encoder, traced, ["embedding"], folder / ENCODER, TOKEN_AXES)
     example = _level2_inputs(level2, torch.zeros(2, encoder.width), [2, 3])
-    write_graph(level2, example, ["corr", "grp"], folder / LEVEL2)
+    write_graph(level2, example, level2.output_names, folder / LEVEL2)
     _compare(encoder, level2, tokenizer, folder)
     if checkpoint.reply:
         _export_reply(checkpoint.reply, tokenizer, folder / REPLY)
+    if checkpoint.language:
+        export_language(checkpoint.language, folder)
     return manifest
 
 
@@ -65,7 +68,7 @@ def token_tensors(texts: list[list[int]]) -> dict[str, torch.Tensor]:
 def _manifest(checkpoint: Checkpoint) -> dict[str, Any]:
     shape, results = checkpoint.level2.shape, checkpoint.results
     manifest: dict[str, Any] = {
-        "format": 2 if shape.context else 1,
+        "format": 3 if checkpoint.language else 2 if shape.context else 1,
         "model": checkpoint.name,
         **{key: getattr(shape, key) for key in ("d_vec", "window", "max_len", "max_chars", "summary", "req")},
         **LAYOUT,
@@ -78,6 +81,9 @@ def _manifest(checkpoint: Checkpoint) -> dict[str, Any]:
     }
     if checkpoint.reply:
         manifest["reply"] = {"max_chars": REPLY_CHARS, **results["reply"]}
+    if language := checkpoint.language:
+        tokens = {key: getattr(language.shape, key) for key in ("message_tokens", "answer_tokens")}
+        manifest["language"] = tokens | results["language"]
     parse(manifest, ForecastSpec, f"{checkpoint.name}: results.json")
     return manifest
 
@@ -100,7 +106,7 @@ def _compare(encoder: EventEncoder, level2: Level2, tokenizer: Tokenizer, folder
         (in_onnx,) = Graph(folder / ENCODER, 1).run(padded(tokens), "embedding")
         feeds = _level2_inputs(level2, torch.from_numpy(in_onnx), lengths)
         logits = Graph(folder / LEVEL2, 1).run(
-            {name: feed.numpy() for name, feed in feeds.items()}, "corr", "grp"
+            {name: feed.numpy() for name, feed in feeds.items()}, *level2.output_names
         )
     except BundleError as error:
         raise ExportError(f"the exported graph does not run; try --exporter optimum ({error})") from error
@@ -126,5 +132,8 @@ def _level2_inputs(level2: Level2, vectors: torch.Tensor, lengths: list[int]) ->
         "req": vectors.roll(1, 0),
         "summ": vectors.roll(2, 0),
         "context": torch.rand(len(lengths), D_CONTEXT, generator=random),
+        "message": torch.randn(len(lengths), MESSAGE_LOGITS, generator=random),
+        "answer": torch.randn(len(lengths), ANSWER_LOGITS, generator=random),
+        "earlier": torch.rand(len(lengths), RECENT_REPLIES, generator=random),
     }
     return {name: inputs[name] for name in level2.input_names}

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from turnsight.errors import ExportError, first_line
 
 OPSET = 17
+TOLERANCE = 1e-4
 
 
 def write_graph(
@@ -19,9 +20,12 @@ def write_graph(
     outputs: Sequence[str],
     path: Path,
     dynamic_axes: Mapping[str, Mapping[int, str]] | None = None,
+    *,
+    batched: bool = True,
 ) -> None:
-    """Trace `module` on `example`, given in the order of its arguments. Any batch size will run."""
-    axes = {name: {0: "batch", **(dynamic_axes or {}).get(name, {})} for name in (*example, *outputs)}
+    """Trace `module` on `example`, given in the order of its arguments. If `batched`, any batch size runs."""
+    batch = {0: "batch"} if batched else {}
+    axes = {name: {**batch, **(dynamic_axes or {}).get(name, {})} for name in (*example, *outputs)}
     # The tracer warns about every shape that it meets; `require_close` is what tells if one was baked in.
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         try:

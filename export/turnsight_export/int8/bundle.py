@@ -17,7 +17,7 @@ from turnsight.scoring.model import Model
 from turnsight_export.int8.fidelity import MIN_BOUNDARIES, Fidelity
 from turnsight_export.int8.rewrite import quantize_graph
 from turnsight_export.staging import staged, write_manifest
-from turnsight_export.training.progress import progress
+from turnsight_export.training.descent import progress
 
 _MIN_SPEED_UP = 1.1  # anything less is within the noise of one measurement
 

@@ -1,15 +1,22 @@
 """The transformer that reads what people read: the person's messages, and the agent's last one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, Self
 
+import safetensors.torch
 import torch
+from tokenizers import Tokenizer
 from torch import Tensor, nn
 from torch.nn import functional
 
+from turnsight.bundle.folder import TOKENIZER, parse, read_json_object
+from turnsight.errors import BundleError, InputError, first_line
 from turnsight.scoring.results import ENDINGS, REQUEST_TYPES
+from turnsight_export.networks.encoders import TransformerEncoder
 from turnsight_export.networks.level2 import HEADS
+from turnsight_export.staging import write_json
 
 # Where each head stands in the logits of a message and of an answer. Both end with a part of the forecast.
 READING = slice(0, HEADS)
@@ -20,6 +27,7 @@ FORECAST = slice(-HEADS, None)
 MESSAGE_LOGITS = REQUEST_TYPE.stop + HEADS
 ANSWER_LOGITS = ENDING.stop + HEADS
 
+_CONFIG, _WEIGHTS = "config.json", "model.safetensors"
 _DROPOUT = 0.1
 _QUERIES = 2
 
@@ -28,7 +36,7 @@ _QUERIES = 2
 class LanguageShape:
     """How deep and how much the transformer reads. These numbers decide its speed."""
 
-    answer_layers: int = 4
+    answer_layers: int
     """An answer is twice as long as a message and easier to sort, so it leaves after these layers."""
     message_tokens: tuple[int, int] = (46, 18)
     """How many tokens are read from the start of a message, and how many from its end."""
@@ -52,15 +60,48 @@ class Packed(NamedTuple):
 class LanguageNetwork(nn.Module):
     """A BERT encoder from Hugging Face, with heads for messages at its top and for answers lower down."""
 
-    def __init__(self, bert: Any, shape: LanguageShape) -> None:
+    def __init__(self, bert: Any, tokenizer: Tokenizer, shape: LanguageShape) -> None:
         super().__init__()
         width = bert.config.hidden_size
         self.bert = bert
+        self.tokenizer = tokenizer
         self.shape = shape
         self.message_heads = PooledHeads(width, MESSAGE_LOGITS)
         self.answer_heads = PooledHeads(width, ANSWER_LOGITS)
         self.to_vector = nn.Linear(width, width, bias=False)
         nn.init.eye_(self.to_vector.weight)
+
+    @classmethod
+    def pretrained(cls, name: str) -> Self:
+        """A Hugging Face encoder, by name or folder, with new heads."""
+        encoder = TransformerEncoder(name)
+        bert, config = encoder.model, encoder.model.config
+        if config.model_type != "bert":
+            raise InputError(f"{name}: the transformer for messages must be a BERT, not {config.model_type}")
+        bert.pooler = None
+        return cls(bert, encoder.tokenizer, LanguageShape(max(1, config.num_hidden_layers // 3))).eval()
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        import transformers
+
+        config = read_json_object(folder / _CONFIG)
+        shape = parse(config.pop("turnsight", None), LanguageShape, folder / _CONFIG)
+        try:
+            bert = transformers.BertModel(transformers.BertConfig(**config), add_pooling_layer=False)
+            network = cls(bert, Tokenizer.from_file(str(folder / TOKENIZER)), shape)
+            network.load_state_dict(safetensors.torch.load_file(folder / _WEIGHTS))
+        except Exception as error:  # tokenizers, transformers and safetensors share no narrower base
+            raise BundleError(f"{folder}: damaged: {first_line(error)}") from error
+        return network.eval()
+
+    def save(self, folder: Path) -> None:
+        """The weights are saved in half precision."""
+        folder.mkdir()
+        weights = {name: tensor.half() for name, tensor in self.state_dict().items()}
+        safetensors.torch.save_file(weights, folder / _WEIGHTS)
+        self.tokenizer.save(str(folder / TOKENIZER), pretty=False)
+        write_json(folder / _CONFIG, self.bert.config.to_diff_dict() | {"turnsight": asdict(self.shape)})
 
     def messages(self, texts: Sequence[Sequence[int]]) -> tuple[Tensor, Tensor]:
         """The logits of each of the person's messages, and its vector of unit length."""

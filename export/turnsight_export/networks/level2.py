@@ -56,13 +56,17 @@ class Level2(nn.Module):
         self.linear = LinearPath(shape, dropout / 2)
         # One row, for format 1's `unknown_source`. It is the heads' bias.
         self.source = nn.Embedding(1, HEADS)
-        self.context = ContextPath() if shape.context else None
+        self.context = ContextPath(D_CONTEXT) if shape.context else None
         self.shape = shape
 
-    def forward(self, *inputs: Tensor) -> tuple[Tensor, Tensor]:
-        """`corr` and `grp`, from the graph's inputs in the order of `input_names`."""
-        logits = self.member_logits(**dict(zip(self.input_names, inputs, strict=True))).mean(0)
+    def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
+        """The graph's outputs, from its inputs in the order of `input_names`."""
+        logits = self.member_logits(dict(zip(self.input_names, tensors, strict=True))).mean(0)
         return logits[:, 0], logits[:, 1:]
+
+    @property
+    def output_names(self) -> list[str]:
+        return ["corr", "grp"]
 
     @property
     def input_names(self) -> list[str]:
@@ -73,27 +77,21 @@ class Level2(nn.Module):
             + ["context"] * self.shape.context
         )
 
-    def member_logits(
-        self,
-        vec: Tensor,
-        feat: Tensor,
-        lengths: Tensor,
-        task: Tensor,
-        src: Tensor,
-        req: Tensor | None = None,
-        summ: Tensor | None = None,
-        context: Tensor | None = None,
-    ) -> Tensor:
+    def context_of(self, inputs: dict[str, Tensor]) -> Tensor:
+        return inputs["context"]
+
+    def member_logits(self, inputs: dict[str, Tensor]) -> Tensor:
         """[members, batch, heads]. Members start from different weights, and each learns to stand alone."""
+        vec, lengths, task = inputs["vec"], inputs["lengths"], inputs["task"]
         steps = torch.arange(self.shape.window)
         real = (steps < lengths.unsqueeze(1)).to(vec.dtype)
         last = (steps == lengths.unsqueeze(1) - 1).to(vec.dtype)
-        feat = self.features(feat)
-        request = task if req is None else req
-        brief = torch.cat([request, task] if summ is None else [request, task, summ], 1)
-        shared: Tensor = self.source(src) + self.linear(vec, feat, real, last, request)
-        if self.context and context is not None:
-            shared = shared + self.context(context)
+        feat = self.features(inputs["feat"])
+        request = inputs.get("req", task)
+        brief = torch.cat([request, task, inputs["summ"]] if self.shape.summary else [request, task], 1)
+        shared: Tensor = self.source(inputs["src"]) + self.linear(vec, feat, real, last, request)
+        if self.context:
+            shared = shared + self.context(self.context_of(inputs))
         return shared + torch.stack([member(vec, feat, real, last, brief) for member in self.members])
 
 
@@ -169,11 +167,11 @@ class ContextPath(nn.Module):
     mean: Tensor
     spread: Tensor
 
-    def __init__(self) -> None:
+    def __init__(self, width: int) -> None:
         super().__init__()
-        self.heads = _silent(nn.Linear(D_CONTEXT, HEADS, bias=False))
-        self.register_buffer("mean", torch.zeros(D_CONTEXT))
-        self.register_buffer("spread", torch.ones(D_CONTEXT))
+        self.heads = _silent(nn.Linear(width, HEADS, bias=False))
+        self.register_buffer("mean", torch.zeros(width))
+        self.register_buffer("spread", torch.ones(width))
 
     def standardise_for(self, contexts: Tensor) -> None:
         self.mean, self.spread = contexts.mean(0), contexts.std(0).clamp(min=0.02)

@@ -1,27 +1,30 @@
 """The gradient loop, and the loss, that every network here is trained with."""
 
 import math
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
+from tqdm import tqdm
 
 from turnsight.errors import ExportError
-from turnsight_export.training.progress import progress
-from turnsight_export.training.ragged import Indices
+
+Indices = NDArray[np.int64]
 
 _WARM_UP_SHARE = 0.05
 _STEPS_BETWEEN_SAVES = 50
-_Batch = TypeVar("_Batch")
+_Item = TypeVar("_Item")
 
 
 def descend(
-    loss_of: Callable[[_Batch], Tensor],
-    batches: Sequence[_Batch],
+    loss_of: Callable[[_Item], Tensor],
+    batches: Sequence[_Item],
     optimisers: Sequence[torch.optim.Optimizer],
     what: str,
     *,
@@ -32,15 +35,12 @@ def descend(
 
     With `saved`, progress is written to that file now and then, and a later call goes on from it.
     """
-    groups = [group for optimiser in optimisers for group in optimiser.param_groups]
-    parameters = [parameter for group in groups for parameter in group["params"]]
-    rates, steps = [group["lr"] for group in groups], len(batches)
+    parameters = [parameter for group in _groups(optimisers) for parameter in group["params"]]
+    rates, steps = [group["lr"] for group in _groups(optimisers)], len(batches)
     first = _restore(saved, parameters, optimisers) if saved and saved.exists() else 0
     for step in progress(range(first, steps), what):
         share = min((step + 1) / (_WARM_UP_SHARE * steps), 1 - step / steps)
-        for group, rate in zip(
-            (group for one in optimisers for group in one.param_groups), rates, strict=True
-        ):
+        for group, rate in zip(_groups(optimisers), rates, strict=True):
             group["lr"] = rate * share
         loss = loss_of(batches[step])
         if not torch.isfinite(loss):
@@ -55,9 +55,14 @@ def descend(
             _save(saved, step + 1, parameters, optimisers)
 
 
+def _groups(optimisers: Sequence[torch.optim.Optimizer]) -> list[dict[str, Any]]:
+    return [group for optimiser in optimisers for group in optimiser.param_groups]
+
+
 def _save(
     path: Path, step: int, parameters: list[Tensor], optimisers: Sequence[torch.optim.Optimizer]
 ) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
     states = [optimiser.state_dict() for optimiser in optimisers]
     torch.save((step, parameters, states, torch.get_rng_state()), partial := path.with_suffix(".partial"))
     partial.replace(path)
@@ -90,3 +95,8 @@ def heads_loss(logits: Tensor, targets: Tensor, kind_weight: float) -> Tensor:
 def prior_logits(targets: Tensor) -> Tensor:
     """Each head's base rate, as the bias to start from."""
     return torch.logit((targets.sum(0) + 1) / (len(targets) + 2))
+
+
+def progress(items: Collection[_Item], what: str) -> Iterable[_Item]:
+    """Show progress on standard error: a bar in a terminal, and a line now and then in a log."""
+    return tqdm(items, what, leave=False, mininterval=0.2 if sys.stderr.isatty() else 30)

@@ -1,7 +1,7 @@
-"""Labelled boundaries, rendered by the runtime's own code so that training and scoring cannot drift apart."""
+"""The training data, rendered by the runtime's own code so that training and scoring cannot drift apart."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -19,10 +19,9 @@ from turnsight.trace import Event, Session, UserTurn
 from turnsight.trace.boundaries import Boundary, boundaries
 from turnsight_export.networks.level2 import HEADS, Shape
 from turnsight_export.networks.reply import REPLY_CHARS
-from turnsight_export.training.progress import progress
-from turnsight_export.training.ragged import Indices
+from turnsight_export.training.descent import Indices, progress
 from turnsight_export.training.recipe import Recipe
-from turnsight_export.training.replies import looks_english, read_replies
+from turnsight_export.training.side_data import Judgement, MadeUp
 
 FOLDS = 5
 NO_TEXT = -1
@@ -30,34 +29,55 @@ _MIN_OF_EACH_CLASS = 10
 
 
 @dataclass(frozen=True)
+class Prose:
+    """What people read around a boundary, as it was written."""
+
+    request: str
+    answer: str
+    reply: str | None
+    earlier_replies: list[str]
+
+
+@dataclass(frozen=True)
 class Example:
-    label: Label
+    """A boundary that has a label, a judgement or both."""
+
+    file: str
+    label: Label | None
+    judgement: Judgement | None
+    prose: Prose
     window: list[int]
-    """Like `task`, `request`, `earlier` and `reply`, indices into `Examples.texts`."""
+    """Like `task`, `request`, `earlier` and `reply`, this holds indices into `Examples.texts`."""
     task: int
     request: int
     earlier: list[int]
     """The events before the window, for a recipe with `summary`."""
-    earlier_replies: list[tuple[int, int]]
-    """The text and the length of each reply at an earlier boundary, labelled or not."""
+    earlier_replies: list[int]
+    """The reply at each earlier boundary, labelled or not."""
+    reply: int
     turn_features: list[float]
     features: Floats
-    reply: int
-    english: bool
     agent: str
     interrupted: bool
 
 
 class Examples:
-    """A row for each label that was matched to a boundary."""
+    """The examples as arrays, with a row for each."""
 
-    def __init__(self, rows: list[Example], texts: list[str], made_up: list[tuple[int, list[bool]]]) -> None:
+    def __init__(
+        self, rows: list[Example], labels: list[Label], texts: dict[str, int], made_up: Sequence[MadeUp]
+    ) -> None:
+        """`labels` has, for each row, a label of the same file. It gives the row its group and fold."""
         self.rows = rows
-        self.texts = texts
-        self.replies = np.array([row.reply for row in rows], np.int64)
-        self.made_up = np.array([text for text, _ in made_up], np.int64)
-        """Replies that belong to no transcript, and so to no fold."""
-        self.made_up_targets = np.array([heads for _, heads in made_up], np.float32).reshape(-1, HEADS)
+        self.made_up_messages = made_up
+        """Messages that belong to no transcript, and so to no fold."""
+        replies = [message for message in made_up if message.correction is not None]
+        rendered = (render(UserTurn(reply.text), REPLY_CHARS) for reply in replies)
+        self.made_up = np.array([texts.setdefault(text, len(texts)) for text in rendered], np.int64)
+        self.made_up_targets = np.array([targets(reply) for reply in replies], np.float32).reshape(-1, HEADS)
+        self.texts = list(texts)
+        self.replies = np.array([row.reply if row.label else NO_TEXT for row in rows], np.int64)
+        """The labelled replies."""
         self.lengths = np.array([len(row.window) for row in rows], np.int64)
         self.slots = np.full((len(rows), Shape.window + 2), NO_TEXT, np.int64)
         """Each row's window, then its task, then its request."""
@@ -66,8 +86,8 @@ class Examples:
             self.slots[index, : len(row.window)] = row.window
             self.slots[index, -2:] = row.task, row.request
             self.features[index, : len(row.window)] = row.features
-        labels = [row.label for row in rows]
-        self.targets = np.array([targets(label.correction, label.kinds) for label in labels], np.float32)
+        self.labelled = np.array([row.label is not None for row in rows])
+        self.targets = np.array([targets(row.label) for row in rows], np.float32)
         self.groups = np.array([label.group for label in labels])
         self.folds = folds_of(labels)
 
@@ -76,38 +96,34 @@ class Examples:
         cls,
         folder: Path,
         labels_file: Path,
-        extra_replies: Path | None,
         recipe: Recipe,
         tell: Callable[[str], None],
+        made_up: Sequence[MadeUp] = (),
+        judgements: Sequence[Judgement] = (),
     ) -> Self:
         if not folder.is_dir():
             raise InputError(f"{folder}: not a folder of transcripts")
         by_file = read_labels(labels_file)
-        numbers: dict[str, int] = {}
-
-        def number(event: Event, max_chars: int = recipe.max_chars) -> int:
-            return numbers.setdefault(render(event, max_chars), len(numbers))
-
-        made_up = [
-            (number(UserTurn(text), REPLY_CHARS), targets(correction, kinds))
-            for text, correction, kinds in (read_replies(extra_replies) if extra_replies else ())
-        ]
+        reader = _ExampleReader(recipe, judgements, tell)
         rows: list[Example] = []
         for file in progress(sorted(by_file), "reading"):
             try:
-                rows += _examples(folder / file, by_file[file], number, recipe.summary, tell)
+                rows += reader.read(folder, file, by_file[file])
             except TranscriptError as error:
                 tell(str(error))
+        outcomes = [row.label.correction for row in rows if row.label]
         given = sum(map(len, by_file.values()))
-        rest = "; training goes on without the others" if len(rows) < given else ""
-        tell(f"matched {len(rows):,} of {given:,} labels to a reply{rest}")
-        corrections = sum(row.label.correction for row in rows)
-        if min(corrections, len(rows) - corrections) < _MIN_OF_EACH_CLASS:
+        rest = "; training goes on without the others" if len(outcomes) < given else ""
+        tell(f"matched {len(outcomes):,} of {given:,} labels to a reply{rest}")
+        if judgements:
+            judged = sum(row.judgement is not None for row in rows)
+            tell(f"matched {judged:,} of {len(judgements):,} judgements")
+        if min(outcomes.count(True), outcomes.count(False)) < _MIN_OF_EACH_CLASS:
             raise InputError(
                 f"{labels_file}: training needs {_MIN_OF_EACH_CLASS} corrections and as many other replies; "
-                f"there are {corrections} and {len(rows) - corrections}"
+                f"there are {outcomes.count(True)} and {outcomes.count(False)}"
             )
-        return cls(rows, list(numbers), made_up)
+        return cls(rows, [row.label or by_file[row.file][0] for row in rows], reader.texts, made_up)
 
     def texts_of(self, rows: Indices) -> Indices:
         """The distinct texts that these rows read."""
@@ -116,42 +132,67 @@ class Examples:
         )
         return np.asarray(used[used != NO_TEXT], np.int64)
 
+    def judged_forecasts(self, rows: Indices) -> Floats:
+        """The judge's forecast for each row, or NaN. A judge runs low, so its mean is set to the labels'."""
+        judgements = [self.rows[row].judgement for row in rows]
+        forecasts = np.array([judged.forecast if judged else np.nan for judged in judgements], np.float32)
+        if np.isnan(forecasts).all():
+            return forecasts
+        base_rate = self.targets[rows[self.labelled[rows]], 0].mean()
+        return np.asarray(np.minimum(forecasts * base_rate / np.nanmean(forecasts), 0.95), np.float32)
 
-def targets(correction: bool, kinds: tuple[str, ...]) -> list[bool]:
-    """What each head should say."""
-    return [correction, *(correction and group in kinds for group in GROUPS)]
+
+def targets(labelled: Label | MadeUp | None) -> list[bool]:
+    """What the correction head and each kind's head should say."""
+    kinds = labelled.kinds if labelled and labelled.correction else ()
+    return [bool(labelled and labelled.correction), *(group in kinds for group in GROUPS)]
 
 
-def _examples(
-    path: Path, labels: list[Label], number: Callable[..., int], summary: bool, tell: Callable[[str], None]
-) -> list[Example]:
-    found: list[tuple[Boundary, UserTurn | None, list[Event], list[tuple[int, int]], Session]] = []
-    for trace in read_traces(path, tell):
-        left: list[Event] = []
-        ends = list(boundaries(trace.events, Shape.window, left.append if summary else None))
-        replies = [(number(reply, REPLY_CHARS), len(reply.text)) for _, reply in ends if reply]
-        found += [(at, reply, left, replies, trace.session) for at, reply in ends]
-    rows = []
-    places = [Place.at(at, reply, session) for at, reply, *_, session in found]
-    for index, label in match_labels(labels, places, tell).items():
-        at, reply, left, replies, session = found[index]
-        rows.append(
+class _ExampleReader:
+    def __init__(self, recipe: Recipe, judgements: Sequence[Judgement], tell: Callable[[str], None]) -> None:
+        self.texts: dict[str, int] = {}
+        """Each distinct rendered text, and its number."""
+        self._recipe = recipe
+        self._judgements = {(judged.file, judged.line): judged for judged in judgements}
+        self._tell = tell
+
+    def read(self, folder: Path, file: str, labels: list[Label]) -> list[Example]:
+        found: list[tuple[Boundary, UserTurn | None, list[Event], list[UserTurn], Session]] = []
+        for trace in read_traces(folder / file, self._tell):
+            old: list[Event] = []
+            ends = list(boundaries(trace.events, Shape.window, old.append if self._recipe.summary else None))
+            replies = [reply for _, reply in ends if reply]
+            found += [(at, reply, old, replies[: at.turn - 1], trace.session) for at, reply in ends]
+        places = [Place.at(at, reply, session) for at, reply, *_, session in found]
+        matched = match_labels(labels, places, self._tell)
+        return [
             Example(
-                label=label,
-                window=[number(event) for event in at.window],
-                task=number(at.task),
-                request=number(at.request),
-                earlier=[number(event) for event in left[: at.start]],
-                earlier_replies=replies[: at.turn - 1],
+                file=file,
+                label=matched.get(index),
+                judgement=judgement,
+                prose=Prose(
+                    at.request.text,
+                    at.answer.text if at.answer else "",
+                    reply.text if reply else None,
+                    [earlier.text for earlier in replies],
+                ),
+                window=[self._number(event) for event in at.window],
+                task=self._number(at.task),
+                request=self._number(at.request),
+                earlier=[self._number(event) for event in old[: at.start]],
+                earlier_replies=[self._number(earlier, REPLY_CHARS) for earlier in replies],
+                reply=self._number(reply, REPLY_CHARS) if reply else NO_TEXT,
                 turn_features=turn_features(at),
                 features=features(at.window, at.start),
-                reply=number(reply, REPLY_CHARS) if reply else NO_TEXT,
-                english=not reply or looks_english(reply.text),
                 agent=session.agent,
                 interrupted=at.interrupted,
             )
-        )
-    return rows
+            for index, (at, reply, old, replies, session) in enumerate(found)
+            if (judgement := self._judgements.get((file, at.last.line or 0))) or index in matched
+        ]
+
+    def _number(self, event: Event, max_chars: int | None = None) -> int:
+        return self.texts.setdefault(render(event, max_chars or self._recipe.max_chars), len(self.texts))
 
 
 def folds_of(labels: list[Label]) -> Indices:

@@ -1,6 +1,5 @@
 """Fine-tuning the transformer on all of its heads at once."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,9 +11,7 @@ from torch.nn import functional
 
 from turnsight_export.networks import language as heads
 from turnsight_export.networks.language import LanguageNetwork
-from turnsight_export.training.descent import descend, prior_logits
-from turnsight_export.training.progress import progress
-from turnsight_export.training.ragged import Indices
+from turnsight_export.training.descent import Indices, descend, prior_logits
 
 UNKNOWN = -1
 """A target that the data does not give. It adds nothing to the loss."""
@@ -23,8 +20,7 @@ _TURNS_PER_STEP = 16
 _LEARNING_RATE, _HEADS_LEARNING_RATE = 1e-4, 6e-4
 _LAYER_DECAY = 0.93  # each layer learns this much slower than the one above, to keep the languages aligned
 _KIND_WEIGHT, _STANDING_WEIGHT, _CLASS_WEIGHT, _VECTOR_WEIGHT = 0.4, 1.0, 0.4, 1.5
-_MADE_UP_SHARES = (1.0, 1.0, 0.4)
-"""How much of the made-up data each epoch takes. The last epoch leans on real messages."""
+_LAST_EPOCHS_MADE_UP_SHARE = 0.4  # training ends mostly on real messages
 
 
 @dataclass(frozen=True)
@@ -63,21 +59,12 @@ def fine_tune(
     """Train `network`. Progress is kept in the file `saved`, and a stopped run goes on from there."""
     objective = _Objective(network, messages, answers)
     random = np.random.default_rng(seed)
-    shares = [_MADE_UP_SHARES[0]] * (epochs - 1) + [_MADE_UP_SHARES[-1]]
+    shares = [1.0] * (epochs - 1) + [_LAST_EPOCHS_MADE_UP_SHARE]
     batches = [batch for share in shares for batch in _epoch(messages, answers, share, random)]
     optimiser = torch.optim.AdamW(_parameter_groups(objective), weight_decay=0.01, fused=True)
     objective.train()
     descend(objective, batches, [optimiser], "fine-tuning", max_norm=1.0, saved=saved)
     objective.eval()
-
-
-@torch.no_grad()
-def in_batches(run: Callable[[list[list[int]]], Tensor], tokens: Sequence[list[int]], what: str) -> Tensor:
-    """`run` on every text, in their order."""
-    order = np.argsort([len(ids) for ids in tokens], kind="stable")
-    batches = np.array_split(order, len(order) // 24 + 1)
-    results = torch.cat([run([tokens[index] for index in batch]) for batch in progress(batches, what)])
-    return results[torch.from_numpy(np.argsort(order))]
 
 
 class _Objective(nn.Module):

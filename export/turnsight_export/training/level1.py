@@ -15,12 +15,11 @@ from turnsight.trace import UserTurn
 from turnsight_export.networks.encoders import EventEncoder, LightEncoder, TransformerEncoder
 from turnsight_export.networks.level2 import ROLES, Level2
 from turnsight_export.networks.reply import REPLY_CHARS
-from turnsight_export.training.encoding import encode, encode_all
+from turnsight_export.training.descent import Indices
 from turnsight_export.training.examples import Examples
-from turnsight_export.training.ragged import Indices, Ragged
 from turnsight_export.training.recipe import LIGHT, Recipe
-from turnsight_export.training.table import Tables
-from turnsight_export.training.vocabulary import Words
+from turnsight_export.training.table import Tables, encode, encode_all
+from turnsight_export.training.vocabulary import Ragged, Words
 
 
 class Level1(nn.Module, ABC):

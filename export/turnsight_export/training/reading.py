@@ -8,11 +8,11 @@ from turnsight.bundle.graph import Floats
 from turnsight.scoring.level2 import EarlierReplies
 from turnsight_export.networks.level2 import HEADS
 from turnsight_export.networks.reply import ReplyNetwork
-from turnsight_export.training.descent import batches_by_length, descend, heads_loss, prior_logits
+from turnsight_export.training.descent import Indices, batches_by_length, descend, heads_loss, prior_logits
 from turnsight_export.training.examples import Examples
 from turnsight_export.training.level1 import Light
-from turnsight_export.training.ragged import Indices, Ragged
 from turnsight_export.training.teacher import Lesson
+from turnsight_export.training.vocabulary import Ragged
 
 _EPOCHS, _BATCH_SIZE, _KIND_WEIGHT = 3, 48, 0.5
 _TABLE_GAIN = 3.0
@@ -62,13 +62,13 @@ class Reading:
     def context(self) -> Floats:
         """For every example, format 2's context."""
         rows = self._examples.rows
-        texts = np.unique(np.array([text for row in rows for text, _ in row.earlier_replies], np.int64))
+        texts = np.unique(np.array([text for row in rows for text in row.earlier_replies], np.int64))
         logit_of = dict(zip(texts.tolist(), self._read(texts)[:, 0].tolist(), strict=True))
         features = []
         for row in rows:
             earlier = EarlierReplies()
-            for text, chars in row.earlier_replies:
-                earlier.add(logit_of[text], chars)
+            for text, words in zip(row.earlier_replies, row.prose.earlier_replies, strict=True):
+                earlier.add(logit_of[text], len(words))
             features.append(earlier.features() + row.turn_features)
         return np.array(features, np.float32)
 

@@ -10,19 +10,22 @@ LIGHT = "light"
 
 @dataclass(frozen=True)
 class Recipe:
-    """The shipped model has these defaults, and the options on its card."""
+    """The shipped models have these defaults, and the options on their cards."""
 
     encoder: str = LIGHT
     pretrained: str | None = None
     """A Hugging Face encoder that the light encoder's table is distilled from."""
     teacher: str | None = None
     """A Hugging Face encoder that is fine-tuned on the replies, to teach their light reader."""
+    language: str | None = None
+    """A BERT encoder from Hugging Face that is fine-tuned on messages and kept. This gives format 3."""
     frozen: bool = False
     summary: bool = False
     context: bool = True
     """With a reader of replies, tell the forecast how the earlier ones read. That takes format 2."""
     cross_validate: bool = True
-    """Calibrate on every fold in turn and then train on all; or else hold one fold out, and train once."""
+    """Calibrate on every fold in turn and then train on all; or else hold folds out, and train once."""
+    held_out_folds: int = 1
     epochs: int = 3
     seed: int = 0
     batch_size: int = 64
@@ -32,6 +35,11 @@ class Recipe:
     kind_weight: float = 0.3
     soft_targets: float = 0.5
     """The share of the forecast's target that is the reply's reading, and not its label."""
+    judge_share: float = 0.5
+    """The share of that target which the judge's forecast replaces, where there is one."""
+    reading_share: float = 0.7
+    """The transformer's weight in a reading, beside the light reader."""
+    language_vocabulary: int = 54_000
     members: int = 3
     vocabulary: int = 14_000
     # With these, a message is read to its end, and a tool's text no further than training data has it.

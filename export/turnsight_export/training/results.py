@@ -11,16 +11,20 @@ from turnsight.bundle.graph import Floats
 from turnsight.bundle.manifest import Platt
 from turnsight.evaluation import metrics
 from turnsight.evaluation.labels import GROUPS
-from turnsight_export.training.examples import Example
+from turnsight.scoring.results import ENDINGS, REQUEST_TYPES
+from turnsight_export.training.descent import Indices
+from turnsight_export.training.examples import Examples
+from turnsight_export.training.side_data import looks_english
 
 _MIN_POSITIVES = 10  # with fewer, resampling gives no interval worth the name
+_MIN_REPLIES_FOR_A_RATE, _MIN_PEOPLE = 80, 5
 
 
-def calibrate(
-    logits: Floats, targets: Floats, rows: Sequence[Example], folds: NDArray[np.int64]
-) -> dict[str, Any]:
+def calibrate(all_logits: Floats, examples: Examples, held_out: Indices) -> dict[str, Any]:
     """`platt` for the correction head and for each kind that beats chance, with `metrics`."""
-    groups = np.array([row.label.group for row in rows])
+    logits, targets = all_logits[held_out], examples.targets[held_out]
+    groups, folds = examples.groups[held_out], examples.folds[held_out]
+    rows = [examples.rows[row] for row in held_out]
     platt, kinds = {"corr": metrics.fit_platt(logits[:, 0], targets[:, 0])}, {}
     for head, kind in enumerate(GROUPS, 1):
         if targets[:, head].sum() >= _MIN_POSITIVES:
@@ -29,11 +33,12 @@ def calibrate(
             if (kinds[kind]["interval"] or [0])[0] > 0.5 and pair[0] > 0:
                 platt[f"grp_{kind}"] = pair
     truth, p = targets[:, 0], probabilities(logits[:, 0], platt["corr"])
-    projects = [row.label.file.rpartition("/")[0] for row in rows]
+    projects = [row.file.rpartition("/")[0] for row in rows]
+    english = [looks_english(row.prose.reply or "") for row in rows]
     subsets = {
         "not_interrupted": [not row.interrupted for row in rows],
-        "english": [row.english for row in rows],
-        "not_english": [not row.english for row in rows],
+        "english": english,
+        "not_english": [not is_english for is_english in english],
         **{agent: [row.agent == agent for row in rows] for agent in sorted({row.agent for row in rows})},
     }
     figures = {
@@ -55,6 +60,50 @@ def calibrate(
         "bands": metrics.bands(truth, p),
         "metrics": figures,
     }
+
+
+def language_results(
+    endings: Floats, request_types: Floats, standing: Floats, examples: Examples, held_out: Indices
+) -> dict[str, Any]:
+    """The calibration of format 3's own heads, and how well they agree with the judge on `held_out`."""
+    judgements = [judged for row in held_out if (judged := examples.rows[row].judgement)]
+    is_standing = np.array([judged.standing for judged in judgements], np.float32)
+    corrected, labelled = examples.targets[held_out, 0], examples.labelled[held_out]
+
+    def figures(logits: Floats, names: Sequence[str], judged: list[str]) -> dict[str, Any]:
+        chosen = np.array(names)[logits.argmax(1)]
+        outcomes = {name: corrected[labelled & (chosen == name)] for name in names}
+        return {
+            "agreement": float((chosen == judged).mean()),
+            "turns": {name: len(some) for name, some in outcomes.items()},
+            "corrected": {name: float(some.mean()) for name, some in outcomes.items() if len(some)},
+        }
+
+    return {
+        "standing": metrics.fit_platt(standing, is_standing),
+        "endings": list(ENDINGS),
+        "request_types": list(REQUEST_TYPES),
+        "metrics": {
+            "ending": figures(endings, list(ENDINGS), [judged.ending for judged in judgements]),
+            "request_type": figures(request_types, REQUEST_TYPES, [judged.request for judged in judgements]),
+            "standing": _ranking(is_standing, standing, examples.groups[held_out]),
+        },
+    }
+
+
+def person_error(
+    logits: Floats, platt: tuple[float, float], examples: Examples, held_out: Indices
+) -> dict[str, float]:
+    """How far a group's mean reading lies from its labelled rate: the root mean square, in log-odds."""
+    readings, truth = probabilities(logits[held_out, 0], platt), examples.targets[held_out, 0]
+    members = [examples.groups[held_out] == group for group in np.unique(examples.groups[held_out])]
+    rates = np.array(
+        [(readings[one].mean(), truth[one].mean()) for one in members if one.sum() >= _MIN_REPLIES_FOR_A_RATE]
+    )
+    if len(rates) < _MIN_PEOPLE:
+        return {}
+    log_odds = np.log(rates.clip(0.01, 0.99)) - np.log1p(-rates.clip(0.01, 0.99))
+    return {"person_error": float(np.sqrt((np.diff(log_odds) ** 2).mean()))}
 
 
 def probabilities(logits: Floats, pair: tuple[float, float]) -> NDArray[np.float64]:

@@ -1,14 +1,17 @@
-"""Where a table of token vectors starts from."""
+"""Running a PyTorch encoder over many texts, and distilling a table of token vectors from one."""
 
 import torch
 from tokenizers import Tokenizer
 from torch import Tensor
 
 from turnsight.scoring import tokenizer as runtime
-from turnsight_export.networks.encoders import TransformerEncoder
-from turnsight_export.training.encoding import encode_all
+from turnsight.scoring.tokenizer import Batching, batches
+from turnsight_export.forecast_graphs import token_tensors
+from turnsight_export.networks.encoders import EventEncoder, TransformerEncoder
+from turnsight_export.training.descent import progress
 
 _MAX_PIECE_TOKENS = 16
+_BATCHING = Batching(max_tokens=1024, max_padding=0.15)
 
 
 class Tables:
@@ -35,3 +38,17 @@ class Tables:
         kept = (directions * strengths.sqrt())[:, :width]
         table: Tensor = torch.nn.functional.pad(kept, (0, width - kept.shape[1])) / kept.norm(dim=1).mean()
         return table
+
+
+def encode(encoder: EventEncoder, tokens: list[list[int]], *, show: bool = False) -> Tensor:
+    """A vector for each text, in their order."""
+    groups = list(batches(tokens, _BATCHING))
+    vectors = torch.zeros(len(tokens), encoder.width)
+    for group in progress(groups, "encoding") if show else groups:
+        vectors[group] = encoder(**token_tensors([tokens[index] for index in group]))
+    return vectors
+
+
+@torch.no_grad()
+def encode_all(encoder: EventEncoder, tokens: list[list[int]]) -> Tensor:
+    return encode(encoder, tokens, show=True)

@@ -34,8 +34,16 @@ def train(
         str | None,
         typer.Option(metavar="MODEL", help="Fine-tune this encoder to teach the reader of replies."),
     ] = None,
+    language: Annotated[
+        str | None,
+        typer.Option(metavar="MODEL", help="Fine-tune this BERT encoder on messages, and keep it."),
+    ] = None,
+    judgements: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A judge's forecast, request and ending for turns.")
+    ] = None,
     extra_replies: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="More labelled replies, without their transcripts.")
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="More labelled messages, without transcripts. May be repeated."),
     ] = None,
     freeze_encoder: Annotated[bool, typer.Option("--freeze-encoder", help="Train only level 2.")] = False,
     summary: Annotated[
@@ -48,15 +56,20 @@ def train(
         bool,
         typer.Option("--hold-out", help="Train once, without the first fold, in place of once for each."),
     ] = False,
+    hold_out_folds: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Train once, without the first N folds.")
+    ] = None,
     epochs: Annotated[int | None, typer.Option(min=1, help="Passes over the data.")] = None,
     seed: Annotated[int, typer.Option(min=0, help="The same seed and threads give the same weights.")] = 0,
     name: Annotated[str | None, typer.Option(help="The model's name. Default: that of --out.")] = None,
     threads: ThreadsOption = None,
 ) -> None:
     """Train a checkpoint on labelled transcripts, and calibrate it out of fold."""
-    for flag, value in (("--pretrained", pretrained), ("--teacher", teacher)):
+    for flag, value in (("--pretrained", pretrained), ("--teacher", teacher), ("--language", language)):
         if value and encoder != "light":
             raise typer.BadParameter("it is for the light encoder only", param_hint=flag)
+    if language and format_1:
+        raise typer.BadParameter("it makes a bundle of format 3", param_hint="--language")
     with needs_extra():
         from turnsight_export.training.recipe import Recipe
         from turnsight_export.training.run import train_checkpoint
@@ -65,13 +78,17 @@ def train(
         recipe = replace(
             recipe, pretrained=pretrained, teacher=teacher, summary=summary, context=not format_1, seed=seed
         )
-        recipe = replace(recipe, cross_validate=recipe.cross_validate and not hold_out)
+        if hold_out or hold_out_folds or language:
+            recipe = replace(
+                recipe, language=language, cross_validate=False, held_out_folds=hold_out_folds or 1
+            )
         results = train_checkpoint(
             transcripts,
             labels,
             out,
             recipe,
             extra_replies=extra_replies,
+            judgements=judgements,
             name=name,
             threads=threads,
             tell=tell,

@@ -46,7 +46,7 @@ NoCacheOption = Annotated[bool, typer.Option("--no-cache", help="Neither read no
 FormatOption = Annotated[OutputFormat, typer.Option("--format", help="A table, or JSON lines for programs.")]
 
 _EXTRA_OF_MODULE = {
-    **dict.fromkeys(("torch", "transformers", "onnx", "safetensors", "tqdm"), "export"),
+    **dict.fromkeys(("torch", "transformers", "onnx", "safetensors", "tqdm", "wordfreq"), "export"),
     "optimum": "optimum",
 }
 

@@ -1,0 +1,38 @@
+"""Format 3's level 2: the light one, joined with what the transformer made of the turn's messages."""
+
+import torch
+from torch import Tensor
+
+from turnsight.scoring.level2 import D_CONTEXT, RECENT_REPLIES
+from turnsight.scoring.results import ENDINGS, REQUEST_TYPES
+from turnsight_export.networks.language import ENDING, FORECAST, REQUEST_TYPE
+from turnsight_export.networks.level2 import ContextPath, Level2, Shape
+
+# On its own training rows the transformer looks better than it is, so this share cannot be learned there.
+TRANSFORMER_SHARE = 0.4
+_ADDED_CONTEXT = len(ENDINGS) + len(REQUEST_TYPES) + RECENT_REPLIES
+
+
+class BlendedLevel2(Level2):
+    def __init__(self, shape: Shape, dropout: float = 0.0) -> None:
+        super().__init__(shape, dropout)
+        self.context = ContextPath(D_CONTEXT + _ADDED_CONTEXT)
+
+    @property
+    def input_names(self) -> list[str]:
+        return [*super().input_names, "message", "answer", "earlier"]
+
+    @property
+    def output_names(self) -> list[str]:
+        return [*super().output_names, "ending", "request_type"]
+
+    def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
+        inputs = dict(zip(self.input_names, tensors, strict=True))
+        message, answer = inputs["message"], inputs["answer"]
+        light = self.member_logits(inputs).mean(0)
+        logits = light + TRANSFORMER_SHARE * (message[:, FORECAST] + answer[:, FORECAST] - light)
+        return logits[:, 0], logits[:, 1:], answer[:, ENDING], message[:, REQUEST_TYPE]
+
+    def context_of(self, inputs: dict[str, Tensor]) -> Tensor:
+        classes = inputs["answer"][:, ENDING].softmax(1), inputs["message"][:, REQUEST_TYPE].softmax(1)
+        return torch.cat([inputs["context"], inputs["earlier"], *classes], 1)
