@@ -16,7 +16,7 @@ export class Turnsight {
   #child;
   #ended;
   #failure = null;
-  #waiting = new Map(); // in the order asked, which is the order answered
+  #waiting = new Map(); // the server answers calls in this order
   #lastId = 0;
 
   /** Start the server. `command` is how turnsight is run, and `options` are those of `serve`. */
@@ -37,8 +37,8 @@ export class Turnsight {
   }
 
   /**
-   * The method's result. An AbortSignal cancels the call.
-   * `onWarning` hears the warnings of a `score_file` that is called with `warnings: true`.
+   * Call a method, and return its result. An AbortSignal cancels the call.
+   * `onWarning` receives the warnings of a `score_file` that is called with `warnings: true`.
    */
   async call(method, params = {}, { signal, onWarning } = {}) {
     signal?.throwIfAborted();
@@ -71,7 +71,7 @@ export class Turnsight {
       this.#waiting.get(message.params.id)?.onWarning?.(message.params.message);
     }
     if (message.method) return;
-    // A line that was too long to read is answered without its id, but in its turn.
+    // The answer to a line that was too long has no id, so it belongs to the oldest waiting call.
     const id = message.id ?? this.#waiting.keys().next().value;
     const call = this.#waiting.get(id);
     this.#waiting.delete(id);

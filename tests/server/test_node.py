@@ -1,7 +1,6 @@
 """The client in examples/node."""
 
 import json
-import re
 import shutil
 import subprocess
 import sys
@@ -10,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from turnsight.server.protocol import MAX_MESSAGE_BYTES
+from turnsight.trace import Assistant, UserTurn, tool_call, tool_result
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples" / "node"
 TURNSIGHT = [sys.executable, "-m", "turnsight"]
@@ -22,14 +22,20 @@ def node(*arguments):
 
 
 def test_the_example_shows_the_forecast_beside_the_base_rate(model):
-    source = (EXAMPLES / "live.mjs").read_text().partition("const events = ")[2].partition(",\n];")[0]
-    (score,) = model.score(json.loads(re.sub(r"(\w+): ", r'"\1": ', source) + "]"))
+    call = tool_call("bash", {"command": "pytest -q tests/test_import.py"}, op="run")
+    events = [UserTurn("The CSV import still crashes on empty rows. Fix it."), call]
+    events += [
+        tool_result("1 failed, 12 passed", "ok"),
+        Assistant("It should work now. Try the import again."),
+    ]
+    (score,) = model.score([*events, UserTurn("No, it still crashes.")])
     done = node(EXAMPLES / "live.mjs", *TURNSIGHT)
     assert (done.returncode, done.stderr) == (0, "")
     assert done.stdout.startswith(f"forecast {score.p_correction:.2f}, base rate {model.base_rate:.2f}\n")
     in_a_band = any(score.p_correction >= band["threshold"] for band in model.bundle.manifest["bands"])
     assert ("worth a second look" in done.stdout) == in_a_band
     assert "- the last test run failed\n" in done.stdout
+    assert done.stdout.endswith(f"is a correction: {score.reply.p_correction:.2f}\n")
 
 
 @pytest.mark.slow

@@ -18,15 +18,15 @@ from turnsight.adapter.spec import LAYER, POSITION
 from turnsight.bundle.folder import Bundle
 from turnsight.bundle.manifest import Heads
 from turnsight.bundle.store import locate
-from turnsight.errors import InputError, TranscriptError, first_line
+from turnsight.errors import BundleError, InputError, TranscriptError, first_line
 from turnsight.readers import STANDARD_INPUT, read_traces
 from turnsight.scoring.conversation import Conversation
 from turnsight.scoring.model import Model, load
 from turnsight.server.connection import Connection
 from turnsight.server.protocol import MAX_BATCH_REQUESTS, MAX_MESSAGE_BYTES, Code, Json, RpcError
 from turnsight.trace import Event
-from turnsight.trace.canonical import as_event, is_framing
 from turnsight.trace.evidence import DESCRIPTIONS
+from turnsight.trace.text import well_formed
 
 PROTOCOL = 1
 """Raise this only for a change that would break a client. A new method or field breaks none."""
@@ -45,6 +45,7 @@ class Service:
             "push": self.push,
             "score": self.score,
             "close": self.close,
+            "read": self.read,
             "adapter_score": self.adapter_score,
             "cancel": self.cancel,
         }
@@ -86,12 +87,16 @@ class Service:
         self._conversations[number] = self._model.conversation(session_id, agent)
         return {"conversation": number}
 
-    def push(self, conversation: int, event: Json | None = None, events: list[Any] | None = None) -> None:
+    def push(
+        self, conversation: int, event: Json | None = None, events: list[Any] | None = None
+    ) -> Json | None:
         live = self._conversation(conversation)
-        if (event is None) == (events is None):
+        if event is not None and events is None:
+            events = [event]
+        elif event is not None or events is None:
             raise InputError("give exactly one of `event` and `events`")
-        for checked in _checked_events([event] if events is None else events):
-            live.push(checked)
+        reading = live.push_all(events)
+        return asdict(reading) if reading else None
 
     def score(self, conversation: int) -> Json | None:
         score = self._conversation(conversation).score()
@@ -100,6 +105,11 @@ class Service:
     def close(self, conversation: int) -> None:
         self._conversation(conversation)
         del self._conversations[conversation]
+
+    def read(self, text: str) -> Json:
+        if not self._model.config.reply:
+            raise BundleError(f"the bundle {self._model.name} cannot read replies")
+        return asdict(self._model.read(well_formed(text)))
 
     def adapter_score(
         self,
@@ -198,15 +208,3 @@ def _refuse_streams(path: str) -> None:
         raise TranscriptError(f"{path}: {first_line(error)}") from error
     if not (stat.S_ISREG(mode) or stat.S_ISDIR(mode)):
         raise TranscriptError(f"{path}: not a file but a pipe, a socket or a device")
-
-
-def _checked_events(records: list[Any]) -> list[Event]:
-    """Check every event before any is pushed, so that a refused `push` changes nothing."""
-    events = []
-    for number, record in enumerate(records, 1):
-        try:
-            if not is_framing(record):
-                events.append(as_event(record))
-        except InputError as error:
-            raise InputError(f"event {number}: {error}") from error
-    return events

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from turnsight.errors import InputError
 from turnsight.readers.base import NewConversation, Reader
 from turnsight.readers.calls import Calls
 from turnsight.readers.fields import Record, said, string_or_none, text_of, text_parts, thought
@@ -13,6 +14,7 @@ from turnsight.trace import Event, Harness, UserTurn
 
 # Agents without function calling use these to return a tool's output, in the user's role.
 _TOOL_OUTPUT = ("<returncode>", "<tool_response>", "EXECUTION RESULT of [", "OBSERVATION:")
+_ASSISTANT_FIELDS = ("content", "tool_calls", "function_call", "refusal", "reasoning_content")
 
 
 class MessagesReader(Reader):
@@ -83,6 +85,26 @@ class MessagesReader(Reader):
             raise KeyError("role")
         elif role not in ("system", "developer", "exit"):
             self.damage.note_unknown(role or kind)
+
+    def live_message(self, message: Record) -> list[Event]:
+        """Read one message from a running app. What a file's reader would skip raises `InputError`."""
+        if message.get("role") == "assistant" and message.keys().isdisjoint(_ASSISTANT_FIELDS):
+            raise InputError("this assistant message has no `content` and no `tool_calls`")
+        self.damage = Damage()
+        try:
+            events = list(self.message(message))
+        except (TypeError, AttributeError, LookupError, ValueError) as error:
+            cause = (
+                f"has no `{error.args[0]}`"
+                if isinstance(error, KeyError)
+                else "has a field of the wrong type"
+            )
+            raise InputError(f"this message {cause}") from error
+        if self.damage.unknown:
+            raise InputError(
+                f"the role or type {message.get('role') or message.get('type')!r:.40} is unknown"
+            )
+        return events
 
     def user(self, message: Record) -> Iterator[Event]:
         content = message["content"]
