@@ -168,7 +168,7 @@ def test_without_labels_or_paths_it_judges_the_machines_history_by_readings(
 ):
     scores_of = {scores[0].source: tuple(scores) for scores in history(lambda p: p / 2)}
     config = structs.replace(model.config, platt={"corr": model.config.heads.correction})
-    reader = SimpleNamespace(name="reader", config=config, bundle=model.bundle)
+    reader = SimpleNamespace(name="reader", calibration_warning=None, config=config, bundle=model.bundle)
     monkeypatch.setattr("turnsight.cli.evaluation.load", lambda *_, **__: reader)
     monkeypatch.setattr(gathering, "discover", lambda: [Found(source, True) for source in scores_of])
     monkeypatch.setattr(

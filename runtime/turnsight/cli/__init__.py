@@ -28,6 +28,7 @@ _COMMANDS = {
     "serve": ("serve", "serve"),
     "hook": ("hook", "app"),
     "models": ("models", "app"),
+    "label": ("label", "label"),
     "eval": ("evaluation", "evaluate"),
     "calibrate": ("evaluation", "calibrate"),
     "train": ("bundles", "train"),

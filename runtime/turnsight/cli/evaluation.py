@@ -35,7 +35,7 @@ LabelsOption = Annotated[
         "--labels",
         metavar="FILE",
         readable=False,
-        help="JSON lines, one for each reply. Default: the bundle's readings of the replies.",
+        help="JSON lines, a JSON array, CSV or TSV. Default: the bundle's readings of the replies.",
     ),
 ]
 

@@ -106,10 +106,10 @@ class Refit(HeadsRefit):
 
 def split_by_time(cases: Sequence[Case]) -> tuple[list[Case], list[Case]]:
     """The earliest transcripts, which hold about 70% of the turns, and then the others."""
-    by_source: dict[str | None, list[Case]] = {}
-    for case in cases:
-        by_source.setdefault(case.score.source, []).append(case)
-    transcripts = sorted(by_source.values(), key=lambda its: (_began(its), its[0].score.source))
+    by_session: dict[tuple[str | None, str | None], list[Case]] = {}
+    for case in cases:  # a database holds many sessions in one file
+        by_session.setdefault((case.score.source, case.score.session_id), []).append(case)
+    transcripts = sorted(by_session.values(), key=lambda its: (_began(its), its[0].score.source))
     ordered = [case for transcript in transcripts for case in transcript]
     cuts = np.cumsum([len(transcript) for transcript in transcripts[:-1]]).tolist()
     cut = min(cuts, key=lambda cut: abs(cut - EARLIER_SHARE * len(cases)), default=len(cases))

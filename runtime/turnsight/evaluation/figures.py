@@ -114,6 +114,7 @@ class Evaluation:
     baselines: dict[str, Ranking]
     reading: Figures | None
     """The bundle's reading of the replies, where there are labels to judge it by."""
+    calibration_warning: str | None = None
 
     @classmethod
     def of(cls, cases: Sequence[Case], model: str, against: Truth) -> Self:

@@ -3,9 +3,9 @@
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from turnsight.batch.pipeline import InputFile, Paths, as_model, as_paths, discover, list_files, score_files
 from turnsight.batch.repeats import without_repeats
@@ -44,6 +44,33 @@ class Sample:
 
 
 @dataclass(frozen=True)
+class LocatedLabels:
+    """A labels file, with the path of each transcript that it names."""
+
+    by_source: dict[str, list[Label]]
+    not_found: list[InputFile]
+
+    @classmethod
+    def find(cls, labels: Path, paths: Paths | None) -> Self:
+        """Looks in `paths`, or else beside the labels. Raises `InputError` if no transcript is found."""
+        places = [os.fspath(path) for path in as_paths(labels.parent if paths is None else paths)]
+        return cls(*_locate(read_labels(labels), places))
+
+    def match(self, files: Sequence[FileResult]) -> tuple[list[Case], list[str]]:
+        """The labelled turns of these files, and a warning for each of their labels that is not used."""
+        by_real_path: dict[str, list[Label]] = {}
+        for source, labels in self.by_source.items():
+            by_real_path.setdefault(os.path.realpath(source), []).extend(labels)
+        cases: list[Case] = []
+        warnings: list[str] = []
+        for file in files:
+            if file.status in (FileStatus.SCORED, FileStatus.NO_TURN, FileStatus.SUBAGENT):
+                labels = by_real_path.get(os.path.realpath(file.source), [])
+                cases += labelled_cases(file.scores, labels, warnings.append) if labels else ()
+        return cases, warnings
+
+
+@dataclass(frozen=True)
 class EvaluationResult:
     figures: Evaluation
     sample: Sample
@@ -69,7 +96,8 @@ def evaluate(
     """
     model = as_model(model)
     sample = gather(model, paths, labels, cache=cache, processes=processes)
-    return EvaluationResult(Evaluation.of(sample.cases, model.name, sample.against), sample)
+    figures = Evaluation.of(sample.cases, model.name, sample.against)
+    return EvaluationResult(replace(figures, calibration_warning=model.calibration_warning), sample)
 
 
 def gather(
@@ -102,14 +130,11 @@ def _gather_readings(model: Model, paths: Paths | None, *, cache: bool, processe
 def _gather_labels(
     model: Model, paths: Paths | None, labels: Path, *, cache: bool, processes: bool
 ) -> Sample:
-    places = [os.fspath(path) for path in as_paths(labels.parent if paths is None else paths)]
-    by_source, not_found = _locate(read_labels(labels), places)
-    results = tuple(score_files(model, not_found + list_files(by_source), cache=cache, processes=processes))
-    cases: list[Case] = []
-    warnings: list[str] = []
-    for result in results:
-        cases += labelled_cases(result.scores, by_source.get(result.source, ()), warnings.append)
-    count = sum(map(len, by_source.values()))
+    located = LocatedLabels.find(labels, paths)
+    files = located.not_found + list_files(located.by_source)
+    results = tuple(score_files(model, files, cache=cache, processes=processes))
+    cases, warnings = located.match(results)
+    count = sum(map(len, located.by_source.values()))
     return Sample(Truth.LABELS, tuple(cases), results, labels=count, label_warnings=tuple(warnings))
 
 

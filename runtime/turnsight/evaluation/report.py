@@ -99,6 +99,8 @@ def _row(name: str, part: Ranking) -> tuple[str, ...]:
 
 
 def _caveats(evaluation: Evaluation) -> Iterator[str]:
+    if evaluation.calibration_warning:
+        yield f"Warning: {evaluation.calibration_warning}."
     if is_mostly_noise(evaluation.overall):
         yield f"With fewer than {FEW_CORRECTIONS} corrections or other replies, these are mostly noise."
     if evaluation.against is Truth.READINGS:
