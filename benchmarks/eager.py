@@ -41,7 +41,7 @@ class Eager(Engine):
             )
             corr, _ = level2(*(torch.from_numpy(feeds[name]) for name in level2.input_names))
             yield self._config.heads.correction(float(corr))
-            if reader and reply:
+            if reader and reply and reply.has_words:
                 corr, _ = reader(**token_tensors([self._tokenizer(render(reply, REPLY_CHARS))]))
                 earlier.add(float(corr), len(reply.text))
 

@@ -161,8 +161,10 @@ class _ExampleReader:
         for trace in read_traces(folder / file, self._tell):
             old: list[Event] = []
             ends = list(boundaries(trace.events, Shape.window, old.append if self._recipe.summary else None))
-            replies = [reply for _, reply in ends if reply]
-            found += [(at, reply, old, replies[: at.turn - 1], trace.session) for at, reply in ends]
+            replies: list[UserTurn] = []
+            for at, reply in ends:
+                found.append((at, reply, old, replies.copy(), trace.session))
+                replies += [reply] if reply and reply.has_words else []
         places = [Place.at(at, reply, session) for at, reply, *_, session in found]
         matched = match_labels(labels, places, self._tell)
         return [

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 from turnsight.errors import TranscriptError
 from turnsight.masking import mask
@@ -24,7 +25,7 @@ class Quotes:
     def of(self, score: Score) -> Text | None:
         if text := self._texts.get(score.source or "-", {}).get((score.id, score.turn)):
             # A reply that came after the scoring has no reading to go with it.
-            return text if score.reply else Text(text.request, text.answer, None)
+            return text if score.reply else replace(text, reply=None)
         return score.text
 
 
@@ -42,7 +43,8 @@ def _read(source: str, wanted: set[tuple[str, int]]) -> Iterator[tuple[tuple[str
             for at, reply in boundaries(trace.events, window=1):
                 if (key := (turn_id(at, trace.session), at.turn)) in left:
                     answer, replied = (mask(said.text) if said else None for said in (at.answer, reply))
-                    yield key, Text(mask(at.request.text), answer, replied)
+                    interjections = tuple(mask(said.text) for said in at.interjections)
+                    yield key, Text(mask(at.request.text), answer, replied, interjections)
                     left.remove(key)
                     if not left:
                         return

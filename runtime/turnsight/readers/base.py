@@ -13,12 +13,13 @@ from turnsight.readers.fields import Record, iso_time, string_or_none
 from turnsight.readers.files import Home
 from turnsight.readers.records import Records
 from turnsight.readers.warnings import Damage, errors_naming
-from turnsight.trace import Event, Harness, Session, Trace, UserTurn
+from turnsight.trace import Event, Harness, Interjection, Session, Trace, UserTurn
 
 # Readers do not check each field's type first, because that would slow down every good record.
 _BAD_RECORD = (InputError, TypeError, AttributeError, LookupError, ValueError, OverflowError, RecursionError)
 
 _KEYS_TO_REMEMBER = 100_000
+_MAX_HELD = 1000
 
 
 class NewConversation(Event):
@@ -99,7 +100,7 @@ class Reader(ABC):
         events = self._events(records)
         while True:
             session = self.session
-            conversation = self._conversation(events)
+            conversation = _without_replayed_interjections(self._conversation(events))
             if opening := self._opening(conversation):
                 self.found_events = True
                 unread: deque[Event] = deque()
@@ -140,6 +141,21 @@ class Reader(ABC):
                 yield from self.finish()
             except _BAD_RECORD as error:
                 self.damage.note(self.line, _cause(error))
+
+
+def _without_replayed_interjections(events: Iterable[Event]) -> Iterator[Event]:
+    """A message that the agent never got to may come back in the next user turn, and counts only there."""
+    held: list[Event] = []  # interjections that the agent has not acted on, and harness events after them
+    for event in events:
+        if (type(event) is Interjection or (held and type(event) is Harness)) and len(held) < _MAX_HELD:
+            held.append(event)
+            continue
+        if held:
+            reply = f"\n{event.text}\n" if isinstance(event, UserTurn) else ""
+            yield from (e for e in held if not (isinstance(e, Interjection) and f"\n{e.text}\n" in reply))
+            held = []
+        yield event
+    yield from held
 
 
 def _cause(error: Exception) -> str:

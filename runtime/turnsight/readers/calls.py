@@ -2,11 +2,24 @@
 
 import re
 from collections import deque
+from collections.abc import Iterable
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from turnsight.readers.fields import Record, string, string_or_none, unique_id
 from turnsight.readers.records import parse_json
-from turnsight.trace import Assistant, Diff, Event, Harness, Thinking, ToolCall, diff, tool_call, tool_result
+from turnsight.trace import (
+    Assistant,
+    Diff,
+    Event,
+    Harness,
+    Interjection,
+    Thinking,
+    ToolCall,
+    UserTurn,
+    diff,
+    tool_call,
+    tool_result,
+)
 from turnsight.trace.text import MAX_ARGUMENT, clip
 from turnsight.trace.tools import patch_hunks, replacement_hunk
 
@@ -112,9 +125,22 @@ class Calls:
             return [*(applied or call.diffs)]
         return [tool_result(output, status, call_id=call_id)]
 
-    def refused(self, call_id: Any) -> list[Event]:
-        """The person rejected the call. The output is dropped, because it may quote their correction."""
-        return [*self.result(call_id, "The user rejected this tool call.", "denied"), Harness("denial")]
+    def refused(self, call_id: Any, feedback: str = "", key: str | None = None) -> list[Event]:
+        """The person rejected the call. The output is dropped, and `feedback` becomes their reply."""
+        denied = self.result(call_id, "The user rejected this tool call.", "denied")
+        return [*denied, Harness("denial"), *feedback_reply(feedback, key)]
+
+
+def feedback_reply(feedback: str, key: str | None = None) -> list[Event]:
+    """What the person typed with a rejection, as a reply. No earlier event may hold these words."""
+    return [UserTurn(text, key=key)] if (text := feedback.strip()) else []
+
+
+def typed_answers(answers: Iterable[str], offered: Iterable[str] = ()) -> list[Event]:
+    """The answers to an agent's questions, as one interjection. An offered option was not typed."""
+    options = {"", *(option.strip() for option in offered)}
+    typed = [text for answer in answers if (text := answer.strip()) not in options]
+    return [Interjection("\n".join(typed))] if typed else []
 
 
 def arguments(value: Any) -> Record:

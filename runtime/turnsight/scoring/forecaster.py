@@ -12,10 +12,11 @@ from turnsight.errors import BundleError
 from turnsight.scoring.encoder import Encoder, ReplyReader, RunningMean
 from turnsight.scoring.language import Language
 from turnsight.scoring.level2 import RECENT_REPLIES, EarlierReplies, Level2, Snapshot, turn_features
-from turnsight.scoring.results import Meaning, Reply, Score, Text
+from turnsight.scoring.results import InterjectionReading, Meaning, Reply, Score, Text
 from turnsight.scoring.tokenizer import Tokenize, Tokenizer, Wordwise
 from turnsight.trace import Event, Trace, UserTurn
 from turnsight.trace.boundaries import Boundary, boundaries, turn_id
+from turnsight.trace.events import FromPerson
 
 _BOUNDARIES_AT_ONCE = 64  # no more of a transcript is held, however long it is
 _BY_THE_AGENT = frozenset({"assistant", "tool_call"})
@@ -50,7 +51,8 @@ class Memory:
             self._mean.add(event)
 
     def add_reply(self, reply: UserTurn) -> None:
-        if self._reader:
+        # The empty prompts of a headless run do count, so that its forecasts stay as they were released.
+        if self._reader and (reply.has_words or reply.missing):
             self._earlier.add(self._reader.logits(reply.text)[0], len(reply.text))
             self._recent.append(reply)
 
@@ -116,18 +118,21 @@ class Forecaster:
                 ending=_likeliest(spec.endings, logits.ending) if spec else None,
                 request_type=_likeliest(spec.request_types, logits.request_type) if spec else None,
                 p_standing=self.meaning(at.request.text).p_standing if spec else None,
+                interjections=tuple(
+                    InterjectionReading(said.line, self.read(said).p_correction) for said in at.interjections
+                ),
             )
 
-    def read(self, reply: UserTurn) -> Reply:
+    def read(self, reply: FromPerson) -> Reply:
         """The reading of a reply. It depends on the reply's text alone."""
-        if not (self._reader and self.config.reply_heads):
-            return Reply(reply.line)
+        if not (self._reader and self.config.reply_heads and reply.has_words):
+            return Reply(reply.line, command=reply.command)
         logits = self._reader.logits(reply.text)
         if self._language:
             share = self._language.spec.reading_share
             better = self._language.message(reply.text).logits.tolist()
             logits = [light + share * (better[head] - light) for head, light in enumerate(logits)]
-        return Reply(reply.line, *self.config.reply_heads(logits))
+        return Reply(reply.line, *self.config.reply_heads(logits), command=reply.command)
 
     def meaning(self, text: str) -> Meaning:
         if not self._language:
@@ -157,4 +162,5 @@ def _likeliest(names: Sequence[str], logits: Floats | None) -> str | None:
 
 
 def _text(at: Boundary, reply: UserTurn | None) -> Text:
-    return Text(at.request.text, at.answer.text if at.answer else None, reply.text if reply else None)
+    answer, interjections = at.answer.text if at.answer else None, (said.text for said in at.interjections)
+    return Text(at.request.text, answer, reply.text if reply else None, tuple(interjections))

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from itertools import count
 from math import log1p
 
 import numpy as np
@@ -31,7 +32,7 @@ def render(event: ev.Event, max_chars: int) -> str:
             return f"RESULT status={event.status}{tests} {flags}\n{clip(event.text, max_chars // 2)}"
         case ev.Assistant():
             return f"AGENT\n{clip(event.text, max_chars)}"
-        case ev.UserTurn():
+        case ev.UserTurn() | ev.Interjection():
             return f"USER\n{clip(event.text, max_chars)}"
         case ev.Thinking():
             return f"THINK\n{clip(event.text, max_chars // 3)}"
@@ -47,12 +48,16 @@ def render(event: ev.Event, max_chars: int) -> str:
 
 def features(events: Iterable[ev.Event], start: int = 0) -> Floats:
     """A row for each event. `start` is the first one's index in its trace."""
-    rows = [_feature_row(event, index) for index, event in enumerate(events, start)]
+    positions = count(start)  # no window holds an interjection, so it has no position and no features
+    rows = [
+        [0.0] * D_FEAT if isinstance(event, ev.Interjection) else _feature_row(event, next(positions))
+        for event in events
+    ]
     return np.array(rows).round(4).astype(np.float32)
 
 
-def scaled(feature: int, count: int) -> float:
-    return log1p(count) / SCALES[feature]
+def scaled(feature: int, number: int) -> float:
+    return log1p(number) / SCALES[feature]
 
 
 def _feature_row(event: ev.Event, index: int) -> list[float]:

@@ -9,7 +9,7 @@ from turnsight.bundle.graph import Floats
 from turnsight.readers.warnings import FileWarning
 from turnsight.trace.evidence import Fact
 
-ROW_VERSION = 4
+ROW_VERSION = 5
 """Raise this whenever the same events would give another row: cached results are keyed on it."""
 
 ENDINGS = {
@@ -29,11 +29,21 @@ READS_AS_CORRECTION = 0.5
 
 @dataclass(frozen=True, slots=True)
 class Reply:
-    """The person's next message. Its probabilities are None with a bundle that cannot read replies."""
+    """The person's next message. Its probabilities are None if it has no words or the bundle cannot read."""
 
     line: int | None
     p_correction: float | None = None
     kinds: dict[str, float] | None = None
+    command: bool = False
+    """True if it is only a slash command."""
+
+
+@dataclass(frozen=True, slots=True)
+class InterjectionReading:
+    """The reading of a message that the person typed while the agent worked."""
+
+    line: int | None
+    p_correction: float | None = None
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -53,6 +63,7 @@ class Text:
     request: str
     answer: str | None
     reply: str | None
+    interjections: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,6 +101,8 @@ class Score:
     """The likeliest of `REQUEST_TYPES`."""
     p_standing: float | None = None
     """The probability that the request states a standing instruction."""
+    interjections: tuple[InterjectionReading, ...] = ()
+    """One for each message that the person typed during this turn."""
 
     @property
     def likeliest_kind(self) -> str | None:
@@ -100,7 +113,8 @@ class Score:
         row = _plain(self)
         row["evidence"] = [_plain(fact) for fact in self.evidence]
         row["reply"] = self.reply and _plain(self.reply)
-        row["text"] = self.text and _plain(self.text)
+        row["interjections"] = [_plain(reading) for reading in self.interjections]
+        row["text"] = self.text and _plain(self.text) | {"interjections": list(self.text.interjections)}
         if self.text is None:
             del row["text"]
         return row
@@ -109,7 +123,12 @@ class Score:
     def from_json(cls, row: Mapping[str, Any]) -> Self:
         reply, text = row["reply"], row.get("text")
         evidence = tuple(Fact(**fact) for fact in row.get("evidence", ()))
-        nested = {"reply": reply and Reply(**reply), "text": text and Text(**text), "evidence": evidence}
+        nested = {
+            "reply": reply and Reply(**reply),
+            "text": text and Text(**text | {"interjections": tuple(text.get("interjections", ()))}),
+            "evidence": evidence,
+            "interjections": tuple(InterjectionReading(**item) for item in row.get("interjections", ())),
+        }
         return cls(**{**row, **nested})
 
 

@@ -13,7 +13,7 @@ HEADER = _ROW.format("turn", "forecast", "base rate", "likeliest kind", "reading
 
 
 def table_lines(score: Score, base_rate: float | None) -> Iterator[str]:
-    """A score's row, a line for each fact and, if it carries text, a line for each part of that."""
+    """A score's row, a line for each fact and interjection, and a line for each part of its text."""
     where = score.source if score.line is None else f"{score.source}:{score.line}"
     note = " (interrupted)" * score.interrupted + " (prompt missing)" * score.prompt_missing
     base = "unknown" if base_rate is None else f"{base_rate:.2f}"
@@ -26,6 +26,12 @@ def table_lines(score: Score, base_rate: float | None) -> Iterator[str]:
     for fact in score.evidence:
         line = "" if fact.line is None else f" (line {fact.line})"
         yield f"{'':6}{'evidence':<8}  {fact.description}{line}"
+    quotes = score.text.interjections if score.text else ()
+    for index, said in enumerate(score.interjections):
+        reading = "no reading" if said.p_correction is None else f"reading {said.p_correction:.2f}"
+        line = "" if said.line is None else f" (line {said.line})"
+        quote = f": {excerpt(quotes[index])}" if quotes else ""
+        yield f"{'':6}{'mid-turn':<8}  {reading}{line}{quote}"
     if score.text:
         for label in ("request", "answer", "reply"):
             if words := getattr(score.text, label):

@@ -6,10 +6,11 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
-from turnsight.trace.events import Assistant, Event, Harness, Session, SessionEnd, UserTurn
+from turnsight.trace.events import Assistant, Event, Harness, Interjection, Session, SessionEnd, UserTurn
 from turnsight.trace.evidence import Fact, TurnEvidence
 
 _TURN_ID_DIGITS = 16
+_MAX_INTERJECTIONS = 1000  # in one turn; this keeps the memory of a live conversation bounded
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +29,8 @@ class Boundary:
     events: int = 0
     """How many events followed the request."""
     evidence: tuple[Fact, ...] = ()
+    interjections: tuple[Interjection, ...] = ()
+    """They are not in the window, and `start` and `events` do not count them."""
 
     @property
     def last(self) -> Event:
@@ -48,17 +51,23 @@ class Turns:
         self._interrupted = False
         self._request_index = 0
         self._evidence = TurnEvidence()
+        self._interjections: deque[Interjection] = deque(maxlen=_MAX_INTERJECTIONS)
 
     def push(self, event: Event) -> Event | None:
         """Take the next event, and return the one that it pushes out of the window, if any."""
         if isinstance(event, UserTurn):
-            self._turn += self._agent_acted
+            if self._agent_acted:
+                self._turn += 1
+                self._interjections.clear()
             self._task = self._task or event
             self._request, self._answer = event, None
             self._agent_acted = self._interrupted = False
             self._request_index, self._evidence = self._count, TurnEvidence()
         elif self._task is None or isinstance(event, SessionEnd):
             # A trace starts at its first user turn. A forecast must not know that the session ended.
+            return None
+        elif isinstance(event, Interjection):
+            self._interjections.append(event)
             return None
         elif isinstance(event, Harness):
             self._interrupted |= event.event == "interrupt"
@@ -86,6 +95,7 @@ class Turns:
             interrupted=self._interrupted,
             events=self._count - self._request_index - 1,
             evidence=self._evidence.facts(),
+            interjections=tuple(self._interjections),
         )
 
 

@@ -15,6 +15,7 @@ from turnsight.trace.tools import argument_text, tool_call, tool_result
 VERSION = 1
 _MAIN_FIELDS = {
     "user_turn": ("text",),
+    "interjection": ("text",),
     "assistant": ("text",),
     "thinking": ("text",),
     "tool_call": ("tool", "args"),
@@ -82,6 +83,7 @@ def trace_to_json(trace: ev.Trace) -> Iterator[dict[str, Any]]:
         "repo": session.project,
         "started_at": session.started_at,
         "model": session.model,
+        **({"repository_url": session.repository_url} if session.repository_url else {}),
     }
     for t, event in enumerate(chain(first, events), 1):
         yield event_to_json(event) | {"t": t}
@@ -153,6 +155,8 @@ def _event(record: Mapping[str, Any]) -> ev.Event:
         case "user_turn":
             turn = msgspec.convert(record, _UserTurn)
             return ev.UserTurn(turn.text or "", key=_label(record, "key"), missing=bool(turn.prompt_missing))
+        case "interjection":
+            return ev.Interjection(msgspec.convert(record, _Message).text or "")
         case "assistant":
             return ev.Assistant(msgspec.convert(record, _Message).text or "")
         case "thinking":
@@ -172,7 +176,7 @@ def _event(record: Mapping[str, Any]) -> ev.Event:
             return ev.Harness(harness.event or "", detail, clip(harness.text or "", MAX_TEXT))
         case "session_end":
             return ev.SessionEnd()
-    raise InputError(f"an event's `kind` must be one of {', '.join(ev.KINDS)}")
+    raise InputError(f"an event's `kind` must be one of {', '.join(ev.KINDS)}, interjection")
 
 
 def _call(fields: _Call, call_id: str | None) -> ev.ToolCall:

@@ -1,5 +1,6 @@
-"""The eight kinds of event, and the trace that holds them."""
+"""The kinds of event, and the trace that holds them."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple
@@ -11,6 +12,13 @@ KINDS = ("user_turn", "assistant", "thinking", "tool_call", "tool_result", "diff
 OPS = ("read", "edit", "write", "run", "search", "git", "external", "other")
 STATUSES = ("ok", "error", "denied", "interrupted")
 HARNESS_EVENTS = ("interrupt", "denial", "pivot", "gate_verdict", "permission_prompt", "compaction", "steer")
+
+# Agents put these in a message's text where the person attached something.
+_PLACEHOLDER = re.compile(r"\[(?:Image|Audio)(?: #?\d+|: [^\]\n]{0,500})?\]", re.IGNORECASE)
+# A command may have flags and one argument, such as a number or a path. More than that is a message.
+_COMMAND = re.compile(
+    r"/(?!(?:etc|home|opt|tmp|usr|var)$)[A-Za-z][\w:.-]*+(?: ++-[!-~]++)*+(?: ++[!-~]++)?(?: ++-[!-~]++)*+"
+)
 
 
 @dataclass(slots=True, kw_only=True)
@@ -31,7 +39,20 @@ class Message(Event):
 
 
 @dataclass(slots=True)
-class UserTurn(Message):
+class FromPerson(Message):
+    @property
+    def has_words(self) -> bool:
+        """False if there is nothing to read, as when the person sent only an image."""
+        return bool(_PLACEHOLDER.sub("", self.text).strip())
+
+    @property
+    def command(self) -> bool:
+        """Whether this is only a slash command, such as `/commit` or `/review 12`."""
+        return bool(_COMMAND.fullmatch(self.text.strip()))
+
+
+@dataclass(slots=True)
+class UserTurn(FromPerson):
     """What a person sent."""
 
     kind = "user_turn"
@@ -39,6 +60,13 @@ class UserTurn(Message):
     """An id that is the same in every file that repeats this turn. Some formats have none."""
     missing: bool = field(default=False, kw_only=True)
     """True if the transcript lacks the prompt, and this empty turn replaces it."""
+
+
+@dataclass(slots=True)
+class Interjection(FromPerson):
+    """What a person typed while the agent worked. It gets a reading, ends no turn and moves no forecast."""
+
+    kind = "interjection"
 
 
 @dataclass(slots=True)
@@ -129,6 +157,8 @@ class Session:
     started_at: str | None = None
     subagent: bool = False
     """Another agent gave the prompts. Such a trace has no events."""
+    repository_url: str | None = None
+    """The address of the project's Git remote, where the transcript says."""
 
 
 @dataclass(slots=True)

@@ -29,6 +29,7 @@ class CanonicalReader(Reader):
             self.session.agent = string_or_none(record.get("harness")) or self.agent
             self.session.id = string_or_none(record.get("session_id"))
             self.session.project = string_or_none(record.get("repo"))
+            self.session.repository_url = string_or_none(record.get("repository_url"))
             self.session.model = string_or_none(record.get("model"))
             self.session.started_at = string_or_none(record.get("started_at"))
         elif kind == "anchors":

@@ -1,0 +1,57 @@
+"""Separates what a person typed from what an agent's software writes in the user's role."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+
+@dataclass(frozen=True)
+class Wrappers:
+    """One reader's table of such text. Only known text is removed, because people paste markup too."""
+
+    blocks: tuple[str, ...] = ()
+    """Tags whose whole element is removed wherever it stands. The opening tag may have attributes."""
+    prefixes: tuple[str, ...] = ()
+    """No person wrote a part that starts with one of these."""
+    messages: tuple[str, ...] = ()
+    """No person wrote a part that is exactly one of these."""
+    request_after: tuple[str, ...] = ()
+    """Context stands before one of these headings, and the person's words follow it."""
+    context_after: tuple[str, ...] = ()
+    """The person's words stand before one of these, and context follows it."""
+
+    def typed(self, parts: str | Iterable[str]) -> str:
+        """The person's words in a message or in its parts. The result is empty if there are none."""
+        texts = map(self.unwrap, [parts] if isinstance(parts, str) else parts)
+        return "\n".join(text for text in texts if text and not self.is_machine_text(text))
+
+    def unwrap(self, text: str) -> str:
+        """Remove the context around a text. What is left may still be machine text."""
+        if self.blocks and "</" in text:
+            text = self._without_blocks(text)
+        if not self.is_machine_text(text.strip()):  # a summary, for example, may quote a heading
+            for heading in self.request_after:
+                text = text.rpartition(heading)[2]
+        for marker in self.context_after:
+            text = text.partition(marker)[0]
+        return text.strip()
+
+    def is_machine_text(self, text: str) -> bool:
+        return text.startswith(self.prefixes) or text in self.messages
+
+    @cached_property
+    def _opening_tag(self) -> re.Pattern[str]:
+        return re.compile(rf"<({'|'.join(map(re.escape, self.blocks))})(?:\s[^<>]*+)?>")
+
+    def _without_blocks(self, text: str) -> str:
+        kept, position, never_closed = [], 0, set()
+        for opening in self._opening_tag.finditer(text):
+            if opening.start() < position or (closing := f"</{opening[1]}>") in never_closed:
+                continue
+            if (end := text.find(closing, opening.end())) < 0:
+                never_closed.add(closing)
+                continue
+            kept.append(text[position : opening.start()])
+            position = end + len(closing)
+        return "".join(kept) + text[position:]
