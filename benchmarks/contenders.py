@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 
 from benchmarks.slices import write_labels
-from turnsight.bundle.folder import ENCODER_INT8, MANIFEST, read_json_object
+from turnsight.bundle.folder import ENCODER, MANIFEST, int8_name, read_json_object
 from turnsight.evaluation.labels import Label
 from turnsight.readers import READER_VERSION
 from turnsight_export.bundle import DEFAULT_CHECKPOINT, export_bundle
@@ -75,7 +75,7 @@ class Contender:
                 _save_untrained(encoder, self.checkpoint)
             if encoder != LIGHT:
                 _uncalibrate(self.checkpoint)
-        if not (self.bundle / ENCODER_INT8).exists():
+        if not (self.bundle / int8_name(ENCODER)).exists():
             export_bundle(self.bundle, self.checkpoint)
             add_int8(self.bundle)
         if optimum and encoder != LIGHT and not (self.stock / MANIFEST).exists():

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import string
 
 import numpy as np
 import onnx
@@ -9,6 +10,7 @@ import torch
 import transformers
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
+from made_up import conversation
 from turnsight.bundle.graph import Graph
 from turnsight.scoring.rendering import features, render
 from turnsight.trace import UserTurn
@@ -33,6 +35,27 @@ def tiny_roberta(folder):
     config = transformers.RobertaConfig(vocab_size=len(vocabulary), initializer_range=0.1, **sizes)
     transformers.RobertaModel(config).save_pretrained(folder)
     return folder
+
+
+def tiny_bert(folder):
+    """A BERT with random weights and a Unigram vocabulary of letters and of the made-up corpus's words."""
+    words = sorted(
+        {f"▁{word}" for seed in range(9) for event in conversation(seed)[0] for word in _words(event)}
+    )
+    pieces = [(piece, 0.0) for piece in ("<s>", "<pad>", "</s>", "<unk>")]
+    pieces += [(piece, -5.0) for piece in words] + [(piece, -9.0) for piece in "▁" + string.printable[:94]]
+    tokenizer = Tokenizer(models.Unigram(pieces, 3))
+    tokenizer.pre_tokenizer = pre_tokenizers.Metaspace()
+    tokenizer.post_processor = processors.TemplateProcessing("<s> $A </s>", None, [("<s>", 0), ("</s>", 2)])
+    transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer).save_pretrained(folder)
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 32, "num_hidden_layers": 3, "num_attention_heads": 2, "intermediate_size": 64}
+    transformers.BertModel(transformers.BertConfig(vocab_size=len(pieces), **sizes)).save_pretrained(folder)
+    return folder
+
+
+def _words(event):
+    return event.text.split() if event.kind in ("user_turn", "assistant") else []
 
 
 def random_checkpoint(folder, encoder_name, **shape):

@@ -1,7 +1,8 @@
-"""Rewrites a graph to int8 with standard operators.
+"""Rewrites a graph to int8.
 
 Stock dynamic quantisation takes one scale for a whole batch, so a text's vector moves with its
-batch-mates and its padding. Here each token has a scale of its own.
+batch-mates and its padding. Here each token has a scale of its own. A graph that takes one text at a
+time has no batch-mates, so it uses ONNX Runtime's fused operator, which is faster.
 """
 
 from pathlib import Path
@@ -19,29 +20,38 @@ WEIGHT_LIMIT = 63
 _INT8_LIMIT = 127
 _MIN_WEIGHTS = 1024  # anything smaller gains nothing
 _SMALLEST_SCALE = 1e-12
+_ONNX_RUNTIME = "com.microsoft"
 _MAX_ONE_FILE = 2**31 - 2**24
 
 
-def quantize_graph(source: Path, target: Path, *, weights_only: bool = False) -> None:
-    """Write `source` with int8 tables and products. With `weights_only`, the arithmetic stays fp32."""
+def quantize_graph(source: Path, target: Path, *, weights_only: bool = False, one_text: bool = False) -> None:
+    """Write `source` with int8 tables and products. With `weights_only`, the arithmetic stays fp32.
+
+    `one_text` is for format 3's transformer. Only the products in its layers change: its heads stay exact.
+    """
     try:
         model = onnx.load(source)
     except Exception as error:  # protobuf's and onnx's errors share no narrower base
         raise BundleError(f"{source}: not an ONNX graph: {first_line(error)}") from error
-    if not _Rewriter(model, weights_only).run():
+    if not _Rewriter(model, weights_only, one_text).run():
         raise ExportError(f"{source}: it has no fp32 table or matrix to quantise")
+    if one_text:
+        model.opset_import.append(helper.make_opsetid(_ONNX_RUNTIME, 1))
     large = sum(tensor.ByteSize() for tensor in model.graph.initializer) > _MAX_ONE_FILE
+    del model.graph.value_info[:]  # the types of the tensors have changed
     onnx.save(model, target, save_as_external_data=large, location=f"{target.name}.data")
 
 
 class _Rewriter:
-    def __init__(self, model: onnx.ModelProto, weights_only: bool) -> None:
+    def __init__(self, model: onnx.ModelProto, weights_only: bool, one_text: bool) -> None:
         self._graph = model.graph
         self._opset = next(entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx"))
         self._weights_only = weights_only
+        self._one_text = one_text
         self._weights = {tensor.name: tensor for tensor in self._graph.initializer}
         self._nodes: list[NodeProto] = []
         self._quantized_inputs: dict[str, tuple[str, str]] = {}
+        self._quantized_tables: dict[str, tuple[str, str]] = {}
         self._names = 0
 
     def run(self) -> bool:
@@ -64,25 +74,36 @@ class _Rewriter:
     def _rewrite(self, node: NodeProto) -> bool:
         options = {option.name: helper.get_attribute_value(option) for option in node.attribute}
         if node.op_type == "Gather" and options.get("axis", 0) == 0:
-            if (table := self._matrix(node.input[0])) is None:
+            # The reply reader's tables are float16, and its graph casts each row to float32.
+            if (table := self._matrix(node.input[0], TensorProto.FLOAT16)) is None:
                 return False
-            self._lookup(table, node.input[1])
+            self._lookup(table, *node.input)
         elif node.op_type in ("MatMul", "Gemm"):
             plain = not options.get("transA") and options.get("alpha", 1) == options.get("beta", 1) == 1
             if not plain or (matrix := self._matrix(node.input[1])) is None:
                 return False
-            product = self._product(node.input[0], matrix.T if options.get("transB") else matrix)
-            if len(node.input) > 2 and node.input[2]:
-                self._add("Add", product, node.input[2])
+            matrix = matrix.T if options.get("transB") else matrix
+            bias = node.input[2] if len(node.input) > 2 else ""
+            if not self._one_text:
+                product = self._product(node.input[0], matrix)
+                if bias:
+                    self._add("Add", product, bias)
+            elif node.name.startswith("/layers/"):
+                self._fused_product(node.input[0], matrix, bias)
+            else:
+                return False
         else:
             return False
         self._nodes[-1].output[0] = node.output[0]
         return True
 
-    def _lookup(self, table: NDArray[np.float32], ids: str) -> str:
-        values, scales = _quantized(table, _INT8_LIMIT, axis=1)
-        rows = self._add("Cast", self._add("Gather", self._constant(values), ids), to=TensorProto.FLOAT)
-        return self._add("Mul", rows, self._add("Gather", self._constant(scales), ids))
+    def _lookup(self, table: NDArray[np.float32], name: str, ids: str) -> str:
+        if name not in self._quantized_tables:  # a graph may look into one table twice
+            steps, row_scales = _quantized(table, _INT8_LIMIT, axis=1)
+            self._quantized_tables[name] = self._constant(steps), self._constant(row_scales)
+        values, scales = self._quantized_tables[name]
+        rows = self._add("Cast", self._add("Gather", values, ids), to=TensorProto.FLOAT)
+        return self._add("Mul", rows, self._add("Gather", scales, ids))
 
     def _product(self, tokens: str, matrix: NDArray[np.float32]) -> str:
         values, scales = _quantized(matrix, _INT8_LIMIT if self._weights_only else WEIGHT_LIMIT, axis=0)
@@ -100,6 +121,11 @@ class _Rewriter:
             token_scales,
         )
 
+    def _fused_product(self, tokens: str, matrix: NDArray[np.float32], bias: str) -> str:
+        values, scales = _quantized(matrix, WEIGHT_LIMIT, axis=0)
+        weights = self._constant(values), self._constant(scales[0])
+        return self._add("DynamicQuantizeMatMul", tokens, *weights, "", bias, domain=_ONNX_RUNTIME)
+
     def _per_token(self, tokens: str) -> tuple[str, str]:
         magnitudes = self._add("Abs", tokens)
         if self._opset >= 18:
@@ -111,11 +137,17 @@ class _Rewriter:
         unit, zero = self._constant(np.float32(1)), self._constant(np.uint8(128))
         return self._add("QuantizeLinear", self._add("Div", tokens, scales), unit, zero), scales
 
-    def _matrix(self, name: str) -> NDArray[np.float32] | None:
+    def _matrix(self, name: str, *other_types: int) -> NDArray[np.float32] | None:
         tensor = self._weights.get(name)
-        if tensor is None or tensor.data_type != TensorProto.FLOAT or len(tensor.dims) != 2:
+        if (
+            tensor is None
+            or tensor.data_type not in (TensorProto.FLOAT, *other_types)
+            or len(tensor.dims) != 2
+        ):
             return None
-        return numpy_helper.to_array(tensor) if np.prod(tensor.dims) >= _MIN_WEIGHTS else None
+        return (
+            numpy_helper.to_array(tensor).astype(np.float32) if np.prod(tensor.dims) >= _MIN_WEIGHTS else None
+        )
 
     def _add(self, op: str, *inputs: str, **options: Any) -> str:
         name = self._new_name()

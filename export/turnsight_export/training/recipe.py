@@ -55,6 +55,10 @@ class Recipe:
                 recipe = replace(recipe, cross_validate=False, batch_size=4, epochs=1, learning_rate=5e-4)
         return replace(recipe, epochs=epochs or recipe.epochs)
 
+    def with_language(self, name: str) -> Self:
+        """The light parts get a smaller vocabulary, to leave the transformer room in a 50 MB bundle."""
+        return replace(self, language=name, cross_validate=False, vocabulary=11_000)
+
     def shape(self, d_vec: int, *, context: bool) -> Shape:
         return Shape(
             d_vec,

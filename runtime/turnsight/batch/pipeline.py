@@ -22,6 +22,7 @@ from turnsight.scoring.results import FileResult, FileStatus
 
 # This is about two seconds of work. Starting the processes takes a quarter of that.
 MIN_BYTES_FOR_PROCESSES = 32_000_000
+_LANGUAGE_COST = 5  # format 3 takes about this many times as long for each byte
 
 Paths = StrPath | Iterable[StrPath]
 Progress = Callable[[int, int], None]
@@ -166,9 +167,11 @@ def _score_uncached(
     model: Model, score: ScoreFile, sizes: dict[str, int], processes: bool
 ) -> Generator[FileResult, None, None]:
     """The results in the order in which they finish."""
-    # A transformer keeps every core busy by itself, and it is too large to load several times.
+    # An event encoder that is a transformer keeps every core busy by itself, and it is too large to load
+    # several times. Format 3's texts are too short for that.
     parallel = processes and model.config.light_encoder and model.threads > 1
-    if parallel and sum(sizes.values()) >= MIN_BYTES_FOR_PROCESSES and _can_share(sizes):
+    work = sum(sizes.values()) * (_LANGUAGE_COST if model.config.language else 1)
+    if parallel and work >= MIN_BYTES_FOR_PROCESSES and _can_share(sizes):
         from turnsight.batch.workers import score_in_processes
 
         yield from score_in_processes(model, score, sizes)

@@ -19,7 +19,6 @@ FORMATS = (1, 2, 3)
 MANIFEST = "hindsight.json"
 TOKENIZER = "tokenizer.json"
 ENCODER = "encoder.onnx"
-ENCODER_INT8 = "encoder.int8.onnx"
 REPLY = "reply.onnx"
 LEVEL2 = "level2.onnx"
 TEXT_TOKENIZER = "text_tokenizer.json"
@@ -100,9 +99,22 @@ class Bundle:
         return path
 
 
-def graph_name(name: str, precision: str) -> str:
-    """The file that holds the graph `name` at this precision."""
-    return name if precision == "fp32" else name.replace(".onnx", f".{precision}.onnx")
+def quantised_graphs(spec: ForecastSpec) -> list[str]:
+    """The graphs that have an int8 form. Level 2 is small and gives the last logit, so it stays exact."""
+    return [ENCODER, REPLY, TEXT, MESSAGE] if spec.language else [ENCODER]
+
+
+def forecast_files(spec: ForecastSpec, precision: str) -> dict[str, str]:
+    """Each part that the forecast needs, and the name of its file at this precision."""
+    parts = [TOKENIZER, ENCODER, LEVEL2]
+    parts += [REPLY] if spec.reply else []
+    parts += [TEXT_TOKENIZER, TEXT, MESSAGE] if spec.language else []
+    quantised = quantised_graphs(spec) if precision == "int8" else []
+    return {part: int8_name(part) if part in quantised else part for part in parts}
+
+
+def int8_name(graph: str) -> str:
+    return graph.replace(".onnx", ".int8.onnx")
 
 
 def parse(entries: object, spec: type[_Spec], source: object) -> _Spec:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from turnsight.adapter import load_adapter
 from turnsight.adapter.spec import BASE_TEMPLATE, BASE_TOKENIZER, HEAD, AdapterSpec
-from turnsight.bundle.folder import ENCODER, ENCODER_INT8, LEVEL2, MANIFEST, REPLY, TOKENIZER, Bundle
+from turnsight.bundle.folder import MANIFEST, Bundle, forecast_files
 from turnsight.bundle.store import RECORD, Location, locate, places, shipped_bundles
 from turnsight.errors import BundleError, TurnsightError, first_line
 from turnsight.files import sha256
@@ -88,11 +88,10 @@ def files_of(bundle: Bundle, exists: Callable[[str], bool] | None = None) -> lis
     `exists` says whether an optional file is there, by default in the bundle's folder.
     """
     exists = exists or (lambda name: (bundle.folder / name).is_file())
-    names = []
+    names: list[str] = []
     if forecast := bundle.forecast:
-        names += [TOKENIZER, ENCODER, LEVEL2]
-        names += [ENCODER_INT8] if forecast.int8 else []
-        names += [REPLY] if forecast.reply else []
+        for precision in forecast.precisions:
+            names += forecast_files(forecast, precision).values()
     if adapter := adapter_of(bundle):
         names.append(HEAD)
         if adapter.base:

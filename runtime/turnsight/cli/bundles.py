@@ -79,9 +79,9 @@ def train(
             recipe, pretrained=pretrained, teacher=teacher, summary=summary, context=not format_1, seed=seed
         )
         if hold_out or hold_out_folds or language:
-            recipe = replace(
-                recipe, language=language, cross_validate=False, held_out_folds=hold_out_folds or 1
-            )
+            recipe = replace(recipe, cross_validate=False, held_out_folds=hold_out_folds or 1)
+        if language:
+            recipe = recipe.with_language(language)
         results = train_checkpoint(
             transcripts,
             labels,
@@ -126,13 +126,16 @@ def quantize(
         list[str] | None, typer.Argument(metavar="[PATH...]", help="Transcripts or folders to judge them on.")
     ] = None,
     labels: Annotated[Path | None, typer.Option(metavar="FILE", help="Labels, to compare AUROC too.")] = None,
+    int8_only: Annotated[
+        bool, typer.Option("--int8-only", help="If int8 passes, delete the fp32 graphs that it replaces.")
+    ] = False,
     threads: ThreadsOption = None,
 ) -> None:
     """Add int8 graphs to a bundle and, given transcripts, record whether they can be trusted."""
-    if labels and not paths:
-        raise typer.BadParameter("it needs transcripts", param_hint="--labels")
+    if (labels or int8_only) and not paths:
+        raise typer.BadParameter("it needs transcripts", param_hint="--labels" if labels else "--int8-only")
     with needs_extra():
-        from turnsight_export.int8.bundle import add_int8, judge_int8
+        from turnsight_export.int8.bundle import add_int8, drop_fp32, judge_int8
 
         add_int8(bundle)
         if not paths:
@@ -141,3 +144,5 @@ def quantize(
         figures = judge_int8(bundle, paths, labels, threads=threads, tell=tell)
     for name, value in figures.items():
         print(f"{name:<15} {json.dumps(round(value, 5) if isinstance(value, float) else value)}")
+    if int8_only:
+        drop_fp32(bundle)

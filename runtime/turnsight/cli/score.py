@@ -22,7 +22,7 @@ from turnsight.output import json_line, printable
 from turnsight.readers import read_traces
 from turnsight.scoring.model import load
 from turnsight.scoring.results import FileStatus
-from turnsight.scoring.table import HEADER, table_lines
+from turnsight.scoring.table import table_footnote, table_header, table_lines
 from turnsight.trace import trace_to_json
 
 
@@ -44,7 +44,7 @@ def score(
     files = list_files(paths)
     for result in score_files(model, files, last=last, text=text, cache=not no_cache, processes=True):
         if result.scores and output is OutputFormat.TABLE and not boundaries:
-            print(HEADER)
+            print(table_header(model))
         for message in messages(result):
             tell(message)
         for row in result.scores:
@@ -54,6 +54,8 @@ def score(
                 print(json_line(row.to_json()))
         statuses[result.status] += 1
         boundaries += len(result.scores)
+    if boundaries and output is OutputFormat.TABLE and model.base_rate is not None:
+        print(f"\n{table_footnote(model)}")
     if len(files) != 1 or not (boundaries or messages(result)):  # one file's rows or messages say enough
         tell(count_line(statuses, boundaries))
     if statuses[FileStatus.UNREADABLE] or not boundaries:

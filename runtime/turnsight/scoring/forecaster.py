@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from turnsight.bundle.folder import ENCODER, LEVEL2, REPLY, TOKENIZER, Bundle, graph_name
+from turnsight.bundle.folder import ENCODER, LEVEL2, REPLY, TOKENIZER, Bundle, forecast_files
 from turnsight.bundle.graph import Floats, Graph
 from turnsight.bundle.manifest import ForecastSpec
 from turnsight.errors import BundleError
@@ -60,25 +60,23 @@ class Memory:
 class Forecaster:
     def __init__(self, bundle: Bundle, config: ForecastSpec, precision: str, threads: int) -> None:
         self.config = config
-        self.files = [TOKENIZER, graph_name(ENCODER, precision), LEVEL2]
+        names = forecast_files(config, precision)
+        self.files = list(names.values())
+        paths = {part: bundle.file(name) for part, name in names.items()}
         light = config.light_encoder
-        tokenizer: Tokenize = Tokenizer.from_file(bundle.file(TOKENIZER), config.max_len)
+        tokenizer: Tokenize = Tokenizer.from_file(paths[TOKENIZER], config.max_len)
         if light:
             tokenizer = Wordwise(tokenizer, config.max_len)
         # A light encoder's work comes in pieces that are too small to share among threads.
-        encoder = Graph(bundle.file(self.files[1]), 1 if light else threads, small=light)
+        encoder = Graph(paths[ENCODER], 1 if light else threads, small=light)
         self._encoder = Encoder(encoder, tokenizer, config)
         self._reader = self._language = None
         if config.reply:
-            self.files.append(REPLY)
-            graph = Graph(bundle.file(REPLY), 1, small=True)
+            graph = Graph(paths[REPLY], 1, small=True)
             self._reader = ReplyReader(graph, tokenizer, config.reply.max_chars, len(config.groups))
         if config.language:
-            self._language = Language(bundle, config.language, precision, threads)
-            self.files += self._language.files
-        self._level2 = Level2(
-            Graph(bundle.file(LEVEL2), 1, small=True), self._encoder, config, self._language
-        )
+            self._language = Language(config.language, paths, threads)
+        self._level2 = Level2(Graph(paths[LEVEL2], 1, small=True), self._encoder, config, self._language)
 
     def new_memory(self) -> Memory:
         mean = RunningMean(self._encoder, self.config.d_vec) if self.config.summary else None

@@ -1,12 +1,14 @@
 """Format 3's transformer, which reads the person's messages and the agent's last one."""
 
 import re
+from collections.abc import Mapping
 from functools import lru_cache
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from turnsight.bundle.folder import MESSAGE, TEXT, TEXT_TOKENIZER, Bundle, graph_name
+from turnsight.bundle.folder import MESSAGE, TEXT, TEXT_TOKENIZER
 from turnsight.bundle.graph import Floats, Graph
 from turnsight.bundle.manifest import LanguageSpec
 from turnsight.scoring.tokenizer import Tokenize, Tokenizer
@@ -36,13 +38,11 @@ class Language:
     It remembers the latest texts: a message is first a reply, then a request, then an earlier reply.
     """
 
-    def __init__(self, bundle: Bundle, spec: LanguageSpec, precision: str, threads: int) -> None:
+    def __init__(self, spec: LanguageSpec, paths: Mapping[str, Path], threads: int) -> None:
         self.spec = spec
-        self.files = [TEXT_TOKENIZER, graph_name(TEXT, precision), graph_name(MESSAGE, precision)]
-        tokenizer, lower_layers, upper_layers = map(bundle.file, self.files)
-        self._tokenize = Tokenizer.from_file(tokenizer, UNCUT)
-        self._lower_layers = Graph(lower_layers, threads)
-        self._upper_layers = Graph(upper_layers, threads)
+        self._tokenize = Tokenizer.from_file(paths[TEXT_TOKENIZER], UNCUT)
+        self._lower_layers = Graph(paths[TEXT], threads)
+        self._upper_layers = Graph(paths[MESSAGE], threads)
         self.message = lru_cache(_REMEMBERED_TEXTS)(self._message)
         self.answer = lru_cache(_REMEMBERED_TEXTS)(self._answer)
 

@@ -74,6 +74,11 @@ class Model:
         return sorted(self.config.bands or ())
 
     @property
+    def calibrated_on(self) -> str:
+        """Whose turns the base rate and the bands describe. Reports say it beside them."""
+        return "the history that it was calibrated on" if self.config.calibration else "the training corpus"
+
+    @property
     def calibration_warning(self) -> str | None:
         """Why this calibrated bundle's probabilities should not be relied on, or None. Reports show it."""
         return self.config.calibration_warning

@@ -4,12 +4,21 @@ from collections.abc import Iterator
 
 from turnsight.masking import mask
 from turnsight.output import printable
-from turnsight.scoring.results import Score
+from turnsight.scoring.model import Model
+from turnsight.scoring.results import ENDINGS, Score
 
-_ROW = "{:>4}  {:>8}  {:>9}  {:<14}  {:>7}  {}"
+_ROW = "{:>4}  {:>8}  {:>9}  {:<14}  {:>7}  {}{}"
 _EXCERPT_CHARS = 100
+_ENDING_WIDTH = max(map(len, ENDINGS.values())) + 2
 
-HEADER = _ROW.format("turn", "forecast", "base rate", "likeliest kind", "reading", "where")
+
+def table_header(model: Model) -> str:
+    ending = "the agent".ljust(_ENDING_WIDTH) if model.config.language else ""
+    return _ROW.format("turn", "forecast", "base rate", "likeliest kind", "reading", ending, "where")
+
+
+def table_footnote(model: Model) -> str:
+    return f"The base rate is that of {model.calibrated_on}. `turnsight scan` estimates your own."
 
 
 def table_lines(score: Score, base_rate: float | None) -> Iterator[str]:
@@ -20,8 +29,9 @@ def table_lines(score: Score, base_rate: float | None) -> Iterator[str]:
     kind = score.likeliest_kind or "-"
     read = score.reply.p_correction if score.reply else None
     reading = "-" if read is None else f"{read:.2f}"
+    ending = ENDINGS.get(score.ending, score.ending).ljust(_ENDING_WIDTH) if score.ending else ""
     yield printable(
-        _ROW.format(score.turn, f"{score.p_correction:.2f}", base, kind, reading, f"{where}{note}")
+        _ROW.format(score.turn, f"{score.p_correction:.2f}", base, kind, reading, ending, f"{where}{note}")
     )
     for fact in score.evidence:
         line = "" if fact.line is None else f" (line {fact.line})"
