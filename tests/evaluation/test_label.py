@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from made_up import write_lines, write_trace
+from turnsight.evaluation.rates import Rate
 from turnsight.trace import Assistant, UserTurn
 
 
@@ -127,3 +128,39 @@ def test_a_file_that_it_cannot_add_to_is_left_as_it_is(label, out, content):
     out.write_bytes(content)
     done = label("yyy")
     assert (done.code, done.out, out.read_bytes()) == (3, "", content)
+
+
+def scanned(run, *arguments):
+    done = run("scan", *arguments, "--format", "jsonl")
+    summary, *turns = map(json.loads, done.out.splitlines())
+    return summary["corrections"], [turn for turn in turns if turn["reply"]], done
+
+
+def test_scan_corrects_its_rates_with_the_labels(label, run, corpus, out):
+    label("ynnnnnnnnn" * 6, corpus)
+    plain, turns, _ = scanned(run, corpus)
+    corrected, _, done = scanned(run, corpus, "--labels", out)
+    said = {row["turn_id"]: row["correction"] for row in rows(out)}
+    errors = [said[turn["id"]] - turn["reply"]["p_correction"] for turn in turns if turn["id"] in said]
+    assert (done.code, plain["labelled"], corrected["labelled"]) == (0, 0, 60)
+    assert corrected["rate"] == pytest.approx(plain["rate"] + sum(errors) / 60)
+    assert corrected["by_kind"][0]["rate"] < plain["by_kind"][0]["rate"]
+    assert "corrected with 60 labels" in run("scan", corpus, "--labels", out).out
+
+
+def test_scan_says_when_the_labels_are_too_few(label, run, corpus, out):
+    label("yyy", corpus)
+    corrected, _, done = scanned(run, corpus, "--labels", out)
+    assert corrected == scanned(run, corpus)[0]
+    assert "the rates are not corrected: that needs 30 labels" in done.err
+
+
+def test_scans_interval_includes_the_readers_error_between_people(run, corpus, model):
+    overall, turns, _ = scanned(run, corpus)
+    readings, names = (
+        [turn["reply"]["p_correction"] for turn in turns],
+        [turn["conversation"] for turn in turns],
+    )
+    assert overall["interval"] == pytest.approx(
+        Rate.of(readings, names, model.config.reply.person_error).interval
+    )

@@ -5,7 +5,7 @@ import pytest
 
 from turnsight.evaluation.figures import Case
 from turnsight.evaluation.metrics import logits, sigmoid
-from turnsight.evaluation.rates import Comparison, Rate, RateEstimator, Trend
+from turnsight.evaluation.rates import Comparison, Rate, RateEstimator, Trend, doubt_about_labels
 
 
 def conversations(random, count, turns=10, mean=0.2):
@@ -118,9 +118,9 @@ def test_a_part_with_few_labels_borrows_the_correction_of_the_whole(row):
     singles = [estimator.rate([case]).rate for case in cases]
     assert np.mean(singles) == pytest.approx(overall.rate)
     assert estimator.kind_rate(cases, "drift").rate == pytest.approx(overall.rate / 2)
-    assert estimator.labels_look_random(cases)
+    assert doubt_about_labels(cases, labels) is None
 
     flagged = {case.score.id: True for case in cases if case.corrected}
-    assert not RateEstimator.of(cases, 0.35, flagged).labels_look_random(cases)
+    assert "do not look like a random sample" in doubt_about_labels(cases, flagged)
     too_few = RateEstimator.of(cases, 0.35, dict(list(labels.items())[:29]))
     assert too_few.rate(cases) == Rate.of(readings, names, 0.35)

@@ -17,6 +17,7 @@ from turnsight.cli.common import (
     OutputFormat,
     PrecisionOption,
     ThreadsOption,
+    file_option,
     progress_bar,
     tell,
 )
@@ -55,6 +56,9 @@ def scan(
     compare: Annotated[
         str | None, typer.Option("--compare", metavar="DATE", help="Set the time before against the rest.")
     ] = None,
+    labels: Annotated[
+        Path | None, file_option("Labels of a random sample, from `turnsight label`, to correct the rates.")
+    ] = None,
     top: Annotated[int, typer.Option("--top", metavar="N", min=1, help="How many turns to list.")] = 3,
     html: Annotated[
         Path | None,
@@ -86,6 +90,7 @@ def scan(
                 since=since,
                 until=until,
                 compare=compare,
+                labels=labels,
                 text=bool(text and (html or output is OutputFormat.JSONL)),
                 cache=not no_cache,
                 processes=True,
@@ -129,6 +134,8 @@ def _print_counts(result: ScanResult, *, verbose: bool, discovered: bool) -> Non
         return
     every_message = (message for file in result.files for message in messages(file))
     for line in (*(every_message if verbose else grouped_messages(result.files)), *counts(result)):
+        tell(line)
+    for line in result.label_warnings:
         tell(line)
     if not result.turns and (result.filtered_out or result.file_counts[FileStatus.FILTERED_OUT]):
         tell("no turn passes the filters")

@@ -4,17 +4,21 @@ import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from math import inf
 from pathlib import Path
 from typing import Any, Self
 
 from turnsight.batch.pipeline import InputFile, Paths, as_model, as_paths, discover, list_files, score_files
-from turnsight.batch.repeats import without_repeats
+from turnsight.batch.repeats import Turn, reading, without_repeats
 from turnsight.batch.summary import count_line, grouped_messages
 from turnsight.errors import BundleError, InputError
 from turnsight.evaluation.figures import Case, Evaluation, Truth, labelled_cases, read_cases
 from turnsight.evaluation.labels import Label, read_labels
+from turnsight.evaluation.rates import doubt_about_labels
 from turnsight.scoring.model import Model, StrPath
 from turnsight.scoring.results import FileResult, FileStatus
+
+_SAME_READING = 1e-3  # the same text reads a little differently in another batch
 
 
 @dataclass(frozen=True)
@@ -49,12 +53,15 @@ class LocatedLabels:
 
     by_source: dict[str, list[Label]]
     not_found: list[InputFile]
+    count: int
+    """How many labels the file has, including those whose transcript was not found."""
 
     @classmethod
     def find(cls, labels: Path, paths: Paths | None) -> Self:
         """Looks in `paths`, or else beside the labels. Raises `InputError` if no transcript is found."""
         places = [os.fspath(path) for path in as_paths(labels.parent if paths is None else paths)]
-        return cls(*_locate(read_labels(labels), places))
+        by_name = read_labels(labels)
+        return cls(*_locate(by_name, places), sum(map(len, by_name.values())))
 
     def match(self, files: Sequence[FileResult]) -> tuple[list[Case], list[str]]:
         """The labelled turns of these files, and a warning for each of their labels that is not used."""
@@ -68,6 +75,24 @@ class LocatedLabels:
                 labels = by_real_path.get(os.path.realpath(file.source), [])
                 cases += labelled_cases(file.scores, labels, warnings.append) if labels else ()
         return cases, warnings
+
+    def by_turn(
+        self, files: Sequence[FileResult], turns: Sequence[Turn]
+    ) -> tuple[dict[str, bool], list[str]]:
+        """The labels that may correct the rate of these turns, by the turn's id, and the warnings."""
+        cases, warnings = self.match(files)
+        # Forks of a conversation share a turn but not its reply, and a label describes one reply.
+        readings = {turn.score.id: reading(turn.score) or 0 for turn in turns}
+        labels = {
+            case.score.id: case.corrected
+            for case in cases
+            if abs(readings.get(case.score.id, inf) - (reading(case.score) or 0)) < _SAME_READING
+        }
+        if len(labels) < self.count:
+            warnings.append(f"{len(labels):,} of the {self.count:,} labels belong to turns that were counted")
+        if doubt := doubt_about_labels(list(read_cases(turns)), labels):
+            warnings.append(doubt)
+        return labels, warnings
 
 
 @dataclass(frozen=True)

@@ -132,11 +132,10 @@ class RateEstimator:
 
     def rate(self, cases: Sequence[Case]) -> Rate:
         """A part with too few labels of its own borrows the correction of the whole history."""
-        conversations, labels = _groups(cases), [self.labels.get(case.score.id) for case in cases]
-        labelled = [name for name, label in zip(conversations, labels, strict=True) if label is not None]
-        if len(labelled) >= MIN_LABELS and len(set(labelled)) >= MIN_GROUPS:
-            return Rate.corrected([case.outcome for case in cases], conversations, labels)
-        return Rate.of(self._readings(cases), conversations, self.person_error)
+        if _are_enough([case for case in cases if case.score.id in self.labels]):
+            labels = [self.labels.get(case.score.id) for case in cases]
+            return Rate.corrected([case.outcome for case in cases], _groups(cases), labels)
+        return Rate.of(self._readings(cases), _groups(cases), self.person_error)
 
     def kind_rate(self, cases: Sequence[Case], kind: str) -> Rate:
         """The correction changes a kind's probability by the same factor as the reply's reading."""
@@ -149,17 +148,28 @@ class RateEstimator:
     def compare(self, cases: Sequence[Case], is_after: Sequence[bool]) -> Comparison:
         return Comparison.of(self._readings(cases), _groups(cases), is_after)
 
-    def labels_look_random(self, cases: Sequence[Case]) -> bool:
-        """False if the labelled replies read so unlike the rest that someone must have chosen them."""
-        readings = np.array([case.outcome for case in cases])
-        sample = readings[[case.score.id in self.labels for case in cases]]
-        return not len(sample) or abs(sample.mean() - readings.mean()) <= 4 * readings.std() / sqrt(
-            len(sample)
-        )
-
     def _readings(self, cases: Sequence[Case]) -> list[float]:
         readings = [case.outcome for case in cases]
         return sigmoid(logits(readings) + self.shift).tolist() if self.shift else readings
+
+
+def doubt_about_labels(cases: Sequence[Case], labels: Mapping[str, bool]) -> str | None:
+    """Why these labels do not correct the rate of these cases, or may correct it wrongly."""
+    sample = [case for case in cases if case.score.id in labels]
+    if not _are_enough(sample):
+        return (
+            f"the rates are not corrected: that needs {MIN_LABELS} labels from {MIN_GROUPS} conversations, "
+            f"and these turns have {len(sample):,} from {len(set(_groups(sample))):,}"
+        )
+    readings = np.array([case.outcome for case in cases])
+    gap = abs(np.mean([case.outcome for case in sample]) - readings.mean())
+    if gap > 4 * readings.std() / sqrt(len(sample)) + 1e-9:  # four standard errors
+        return "the labelled replies do not look like a random sample, so the corrected rates may be biased"
+    return None
+
+
+def _are_enough(labelled: Sequence[Case]) -> bool:
+    return len(labelled) >= MIN_LABELS and len(set(_groups(labelled))) >= MIN_GROUPS
 
 
 def _groups(cases: Sequence[Case]) -> list[str]:

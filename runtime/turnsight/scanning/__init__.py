@@ -1,15 +1,18 @@
 """`scan`: how often a person corrects their agents, and which turns are worth reading."""
 
+import os
 from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import replace
 from datetime import date, datetime
+from pathlib import Path
 
-from turnsight.batch.pipeline import Paths, Progress, as_model, discover, list_files, score_files
+from turnsight.batch.pipeline import Paths, Progress, as_model, as_paths, discover, list_files, score_files
 from turnsight.batch.quotes import Quotes
 from turnsight.batch.repeats import reading, timestamp, without_repeats
 from turnsight.errors import InputError
 from turnsight.evaluation.figures import READS_AS_CORRECTION
+from turnsight.evaluation.gathering import LocatedLabels
 from turnsight.scanning.result import LATEST, Corrections, DatedTurn, ScanResult
 from turnsight.scanning.selection import Selection, SelectionError, modified_at, parse_moment
 from turnsight.scoring.model import Model, StrPath
@@ -25,6 +28,7 @@ def scan(
     since: str | date | None = None,
     until: str | date | None = None,
     compare: str | date | None = None,
+    labels: StrPath | None = None,
     text: bool = False,
     cache: bool = True,
     processes: bool = False,
@@ -35,11 +39,17 @@ def scan(
 
     A file that cannot be read is reported in the result's `files`. `text` adds the words of every turn,
     with keys masked. `processes` allows worker processes, which need the usual `__main__` guard. With
-    `keep_partial`, Ctrl-C returns the result so far. Raises `InputError` for a filter that makes no sense.
+    `keep_partial`, Ctrl-C returns the result so far. `labels` names a file of labels for a random sample of
+    the replies, which corrects the rates. Raises `InputError` for a filter or labels that make no sense.
     """
     selection = Selection.parse(agents, projects, since, until)
     dividing_time = parse_moment(compare, "--compare")
+    paths = None if paths is None else list(as_paths(paths))
     files = list_files(_discover(selection) if paths is None else paths)
+    located = None
+    if labels is not None:  # a mistake in the labels should fail before the scoring, which may be long
+        located = LocatedLabels.find(Path(labels), paths)
+        files = [file for file in files if os.path.realpath(file.source) != os.path.realpath(labels)]
     model = as_model(model)
 
     # The newest files go first, so that a scan that is stopped early is still of use.
@@ -68,6 +78,9 @@ def scan(
         quotes = Quotes(turn.score for turn in turns)
         turns = [replace(turn, score=replace(turn.score, text=quotes.of(turn.score))) for turn in turns]
     read = [turn for turn in turns if reading(turn.score) is not None]
+    known, label_warnings = located.by_turn(results, read) if located else ({}, [])
+    person_error = model.config.reply.person_error if model.config.reply else 0.0
+    corrections = Corrections.of(read, dividing_time, person_error, known) if read else None
     return ScanResult(
         model=model,
         selection=selection,
@@ -76,9 +89,10 @@ def scan(
         turns=tuple(turns),
         repeated=sum(len(result.scores) for result in results) - len(distinct),
         filtered_out=len(distinct) - len(turns),
-        corrections=Corrections.of(read, dividing_time) if read else None,
+        corrections=corrections,
         unanswered=_worth_a_second_look(turns, model.base_rate or 0),
         corrected=_clearest_corrections(read),
+        label_warnings=tuple(label_warnings),
     )
 
 

@@ -1,7 +1,7 @@
 """What a scan found: the turns, how often they were corrected, and which ones to read."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -12,7 +12,7 @@ import numpy as np
 from turnsight.batch.repeats import Turn
 from turnsight.evaluation.figures import Case, Figures, forecast_figures, plain, read_cases
 from turnsight.evaluation.metrics import CALIBRATION_BINS
-from turnsight.evaluation.rates import Comparison, Rate
+from turnsight.evaluation.rates import Comparison, Rate, RateEstimator
 from turnsight.scanning.selection import Selection
 from turnsight.scoring.model import Model, StrPath
 from turnsight.scoring.results import FileResult, FileStatus
@@ -69,24 +69,26 @@ class Corrections:
     calibration: list[Bin]
 
     @classmethod
-    def of(cls, read: Sequence[DatedTurn], compare: datetime | None) -> Self:
+    def of(
+        cls,
+        read: Sequence[DatedTurn],
+        compare: datetime | None,
+        person_error: float,
+        labels: Mapping[str, bool],
+    ) -> Self:
+        """`labels` says whether a reply was a correction, by the turn's id."""
         cases = list(read_cases(read))
-        readings, conversations = [case.outcome for case in cases], [case.group for case in cases]
-        kinds = {
-            kind: Rate.of([case.kinds[kind] for case in cases], conversations) for kind in cases[0].kinds
-        }
-        by = {name: _rates_by(map(key, read), cases) for name, key in _GROUPINGS.items()}
+        rates = RateEstimator.of(cases, person_error, labels)
+        kinds = {kind: rates.kind_rate(cases, kind) for kind in cases[0].kinds}
+        by = {name: _rates_by(map(key, read), cases, rates) for name, key in _GROUPINGS.items()}
         by["week"] = dict(sorted(by["week"].items()))
-        comparison = None
-        if compare:
-            comparison = Comparison.of(readings, conversations, [item.when >= compare for item in read])
         return cls(
-            overall=_rate(cases),
+            overall=rates.rate(cases),
             kinds=dict(sorted(kinds.items(), key=lambda pair: -pair[1].rate)),
             by=by,
-            comparison=comparison,
+            comparison=rates.compare(cases, [item.when >= compare for item in read]) if compare else None,
             forecast=forecast_figures(cases),
-            calibration=_bins(cases),
+            calibration=_bins(cases, rates),
         )
 
     def to_json(self) -> dict[str, Any]:
@@ -114,6 +116,8 @@ class ScanResult:
     """The latest turns without a reply whose forecast is above the base rate, the highest first."""
     corrected: tuple[DatedTurn, ...] = field(repr=False)
     """The turns whose reply reads as a correction, the clearest first."""
+    label_warnings: tuple[str, ...] = ()
+    """Each label that was not used, and any reason to doubt the correction of the rates."""
 
     @property
     def file_counts(self) -> Counter[FileStatus]:
@@ -144,6 +148,7 @@ class ScanResult:
             "fingerprint": self.model.fingerprint,
             "precision": self.model.precision,
             "base_rate": self.model.base_rate,
+            "calibration_warning": self.model.calibration_warning,
             "files": {"found": len(self.files), **{status.value: counts[status] for status in FileStatus}},
             "turns": {
                 "scored": self.scored,
@@ -159,19 +164,19 @@ class ScanResult:
         }
 
 
-def _rate(cases: Sequence[Case]) -> Rate:
-    return Rate.of([case.outcome for case in cases], [case.group for case in cases])
-
-
-def _rates_by(names: Iterable[str | None], cases: Sequence[Case]) -> dict[str | None, Rate]:
+def _rates_by(
+    names: Iterable[str | None], cases: Sequence[Case], rates: RateEstimator
+) -> dict[str | None, Rate]:
     groups: dict[str | None, list[Case]] = {}
     for name, case in zip(names, cases, strict=True):
         groups.setdefault(name, []).append(case)
-    return {name: _rate(its) for name, its in sorted(groups.items(), key=lambda pair: -len(pair[1]))}
+    return {name: rates.rate(its) for name, its in sorted(groups.items(), key=lambda pair: -len(pair[1]))}
 
 
-def _bins(cases: Sequence[Case]) -> list[Bin]:
+def _bins(cases: Sequence[Case], rates: RateEstimator) -> list[Bin]:
     ordered = sorted(cases, key=lambda case: case.score.p_correction)
     count = max(1, min(CALIBRATION_BINS, len(cases) // _REPLIES_FOR_A_BIN))
     parts = (ordered[len(cases) * step // count : len(cases) * (step + 1) // count] for step in range(count))
-    return [Bin(float(np.mean([case.score.p_correction for case in part])), _rate(part)) for part in parts]
+    return [
+        Bin(float(np.mean([case.score.p_correction for case in part])), rates.rate(part)) for part in parts
+    ]

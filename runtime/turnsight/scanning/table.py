@@ -23,6 +23,8 @@ def scan_lines(result: ScanResult, top: int, *, text: bool) -> Iterator[str]:
     projects = wording.project_names(item.score.project for item in result.turns)
     if stopped := wording.stopped(result):
         yield f"{stopped}\n"
+    if warning := result.model.calibration_warning:
+        yield f"Warning: {warning}.\n"
     yield "How often do you correct your agent?"
     yield f"  {wording.rate(result)}"
     if corrections := result.corrections:

@@ -89,6 +89,8 @@ def rate(result: ScanResult) -> str:
 
 def certainty(measured: Rate) -> str:
     conversations = counted(measured.conversations, "conversation")
+    if measured.labelled:
+        conversations += f", corrected with {measured.labelled:,} labels"
     if isnan(measured.interval[0]):
         return f"{conversations}; an interval needs at least {MIN_GROUPS}"
     return f"{conversations}; 95% interval {span(measured.interval)}"
