@@ -94,21 +94,28 @@ def test_a_run_ends_at_the_first_reply_that_is_no_correction(readings, count):
 
 def test_two_required_causes_share_one_notice():
     turn = row(4, evidence=FALSE_SUCCESS)
-    text = notice_text(turn, decide(turn, 3, [], BAND)[0], 3, 0.16)
+    text = notice_text(turn, decide(turn, 3, [], BAND)[0], 3, [], 0.16)
     assert "the last test run failed" in text and "Consider a fresh session" in text
 
 
 def test_the_wording_of_a_forecast():
-    assert notice_text(row(p=0.412, ending="done_unchecked"), [Cause.FORECAST], 0, 0.16) == (
+    assert notice_text(row(p=0.412, ending="done_unchecked"), [Cause.FORECAST], 0, [], 0.16) == (
         f"turnsight: worth a second look. The agent {ENDINGS['done_unchecked']}. "
         "Ask it to run a check, or try the result yourself. (Chance of a correction 0.41, base rate 0.16.)"
     )
 
 
+def test_a_forecast_below_the_base_rate_is_shown_beside_the_persons_average():
+    history = []
+    for turn in [*(row(number, 0.03) for number in range(30)), row(30, 0.12)]:
+        causes, history = decide(turn, 0, history, BAND)
+    assert notice_text(turn, causes, 0, history, 0.16).endswith("0.12, base rate 0.16, your average 0.03.)")
+
+
 def test_every_fact_and_ending_has_a_reason_and_advice_of_its_own():
     rows = [row(evidence=[code], ending="asks") for code in DESCRIPTIONS if code != FALSE_SUCCESS[0]]
     rows += [row(), *(row(ending=ending) for ending in ENDINGS)]
-    texts = [notice_text(each, [Cause.FORECAST], 0, 0.16) for each in rows]
-    texts.append(notice_text(row(), [Cause.FORECAST], 1, 0.16))
+    texts = [notice_text(each, [Cause.FORECAST], 0, [], 0.16) for each in rows]
+    texts.append(notice_text(row(), [Cause.FORECAST], 1, [], 0.16))
     _, reasons, advice, _ = zip(*(text.split(". ") for text in texts), strict=True)
     assert len(set(reasons)) == len(set(advice)) == len(texts)

@@ -105,8 +105,14 @@ def _optional_causes(row: Score, history: Sequence[PastTurn], band_threshold: fl
     return (Cause.FORECAST,) if is_high else ()
 
 
-def notice_text(row: Score, causes: Sequence[Cause], corrections: int, base_rate: float) -> str:
+def notice_text(
+    row: Score, causes: Sequence[Cause], corrections: int, history: Sequence[PastTurn], base_rate: float
+) -> str:
     """Say why the turn is worth a look, and what to do. The line holds no text of the transcript."""
+    figures = f"Chance of a correction {row.p_correction:.2f}, base rate {base_rate:.2f}"
+    if len(history) > MIN_OWN_FORECASTS:  # a forecast can be high for this person and below the base rate
+        recent = [past.forecast for past in history[-_COMPARED_TURNS:]]
+        figures += f", your average {sum(recent) / len(recent):.2f}"
     sentences = {
         Cause.FALSE_SUCCESS: "The agent claims success, but the last test run failed. Ask it to fix that.",
         Cause.CORRECTIONS: (
@@ -114,10 +120,7 @@ def notice_text(row: Score, causes: Sequence[Cause], corrections: int, base_rate
             "Consider a fresh session, with what you have learned in the first message."
         ),
         Cause.FAILING_TESTS: f"The last test run failed. {_ADVICE_FOR_EVIDENCE['tests_failed']}",
-        Cause.FORECAST: (
-            f"{_reason_and_advice(row, corrections)} "
-            f"(Chance of a correction {row.p_correction:.2f}, base rate {base_rate:.2f}.)"
-        ),
+        Cause.FORECAST: f"{_reason_and_advice(row, corrections)} ({figures}.)",
     }
     return " ".join(["turnsight: worth a second look.", *(sentences[cause] for cause in causes)])
 
@@ -130,7 +133,7 @@ def _reason_and_advice(row: Score, corrections: int) -> str:
         return f"The agent {ENDINGS[row.ending]}. {_ADVICE_FOR_ENDING[row.ending]}"
     if corrections:
         return "This turn answers a correction, and those often need another. Check that the fault is gone."
-    return "Turns like this one are corrected more often than most. Compare the result with your request."
+    return "The forecast for this turn is unusually high. Compare the result with your request."
 
 
 def _has_evidence(row: Score, code: str) -> bool:

@@ -38,8 +38,8 @@ def notice_for(model: Model, stop: Stop, log: Callable[[str], None]) -> str | No
             write_atomically(path, msgspec.json.encode(history))
     except OSError as error:
         log(f"{path}: the hook cannot keep its history, so it may speak too often: {first_line(error)}")
-        causes, _ = decide(row, corrections, [], band.threshold)
-    return notice_text(row, causes, corrections, base_rate) if causes else None
+        causes, history = decide(row, corrections, [], band.threshold)
+    return notice_text(row, causes, corrections, history, base_rate) if causes else None
 
 
 def calibration_of(model: Model) -> tuple[Band, float]:
