@@ -81,9 +81,13 @@ def test_a_list_returns_the_reading_of_its_last_reply_and_read_gives_the_same(cl
     )
 
 
-@pytest.mark.parametrize("text", ["", "half an emoji: \ud83d", "long " * 100_000], ids=len)
+@pytest.mark.parametrize("text", ["half an emoji: \ud83d", "long " * 100_000], ids=len)
 def test_read_takes_any_text(client, text):
     assert 0 <= client.call("read", text=text)["p_correction"] <= 1
+
+
+def test_a_message_without_words_has_no_reading(client):
+    assert client.call("read", text="")["p_correction"] is None
 
 
 def test_read_names_a_bundle_that_cannot_read(client, model, monkeypatch):
