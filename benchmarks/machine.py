@@ -16,7 +16,7 @@ _FLAGS = (
     "asimddp",
     "i8mm",
 )  # those that int8 depends on
-_PACKAGES = ("onnxruntime", "tokenizers", "numpy", "orjson", "torch", "transformers")
+_PACKAGES = ("onnxruntime", "tokenizers", "numpy", "msgspec", "torch", "transformers")
 
 
 def machine() -> dict[str, Any]:
