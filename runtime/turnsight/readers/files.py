@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -14,6 +15,19 @@ _EVENT_FILE = re.compile(r"event-([0-9]+)-.*\.json")
 _CONTINUATION = re.compile(r"\.cont-[0-9]+\.json$")
 _CONTINUED_IN = re.compile(rb'"continued_trajectory_ref"\s*+:\s*+"([^"]++)"')
 _JSON_LINES = (".jsonl", ".jsonl.gz", ".jsonl.zst")
+# The ending of a file's name, and the ending of a file beside it that holds the same conversation.
+_FULLER_COPIES = (
+    (".zst", ""),
+    (".gz", ""),
+    ("ui_messages.json", "api_conversation_history.json"),  # Cline's tasks
+    (".compaction.json", ".messages.json"),  # Cline's sessions
+)
+# Gemini CLI and VS Code copy a `.json` session to a `.jsonl` file when they resume it.
+_RESUMED_AS_A_LOG = re.compile(r"(?:session-.*|[0-9a-f]{8}-[0-9a-f-]{27})\.json")
+_EDITORS = (
+    *("Code", "Code - Insiders", "Code - Exploration", "Code - OSS", "VSCodium", "VSCodium - Insiders"),
+    *("Cursor", "Windsurf", "Kiro", "Trae", "Antigravity", "Positron"),
+)
 
 
 class Found(NamedTuple):
@@ -36,9 +50,12 @@ class Home(NamedTuple):
     folder: Path
     patterns: tuple[str, ...]
     """Globs below the folder. They leave out subagents, if those have a folder of their own."""
+    others: tuple["Home", ...] = ()
+    """More places, for an agent that has several."""
 
     def transcripts(self) -> list[Path]:
         paths = {path for pattern in self.patterns for path in self._glob(pattern)}
+        paths.update(path for home in self.others for path in home.transcripts())
         names: dict[Path, set[str]] = {}
         for path in paths:
             names.setdefault(path.parent, set()).add(path.name)
@@ -56,6 +73,25 @@ def configured_path(variable: str | None, default: str | Path) -> Path:
     """The path in an environment variable, or else `default`. A leading `~` is expanded in both."""
     path = (variable and os.environ.get(variable)) or default
     return Path(os.path.expanduser(path))  # noqa: PTH111 - Path.expanduser raises for a user without a home
+
+
+def editor_home(*patterns: str) -> Home:
+    """These globs below the `User` folder of VS Code, and of each editor that is built on it."""
+    by_platform = {
+        "linux": configured_path("XDG_CONFIG_HOME", "~/.config"),
+        "darwin": configured_path(None, "~/Library/Application Support"),
+        "win32": configured_path("APPDATA", "~/AppData/Roaming"),
+    }
+    settings = configured_path("VSCODE_APPDATA", by_platform.get(sys.platform, by_platform["linux"]))
+    users = [folder / editor / "User" for folder in (settings, *by_platform.values()) for editor in _EDITORS]
+    users.append(configured_path("XDG_DATA_HOME", "~/.local/share") / "code-server/User")
+    if os.environ.get("VSCODE_PORTABLE"):
+        users.append(configured_path("VSCODE_PORTABLE", "") / "user-data/User")
+    first, *others = (Home(user, patterns) for user in dict.fromkeys(users))
+    # Remote servers, such as the one in WSL, and Flatpak keep their folders elsewhere.
+    places = (".*-server*/data/User", ".vscode-remote/data/User", ".var/app/*/config/*/User")
+    globs = tuple(f"{place}/{pattern}" for place in places for pattern in patterns)
+    return first._replace(others=(*others, Home(configured_path(None, "~"), globs)))
 
 
 def find_files(paths: Iterable[str], on_error: Callable[[str], None]) -> Iterator[Found]:
@@ -104,12 +140,12 @@ def continuation(files: list[Path], reference: str) -> Path | None:
 
 def _is_superseded(name: str, siblings: Collection[str]) -> bool:
     """Whether another file in the same folder holds everything that this one holds."""
-    if name.endswith((".zst", ".gz")):
-        return name.rpartition(".")[0] in siblings
+    for ending, fuller in _FULLER_COPIES:
+        if name.endswith(ending):
+            return name.removesuffix(ending) + fuller in siblings
     if _CONTINUATION.search(name):
         return _CONTINUATION.sub(".json", name) in siblings
-    # When Gemini CLI resumes a `.json` session, it copies it to a `.jsonl` file.
-    return name.startswith("session-") and name.endswith(".json") and f"{name}l" in siblings
+    return f"{name}l" in siblings and bool(_RESUMED_AS_A_LOG.fullmatch(name))
 
 
 def _continued_in(file: Path) -> str | None:
