@@ -18,10 +18,10 @@ import numpy as np
 from benchmarks.machine import describe, machine
 from benchmarks.timing import Ratio, figure, interleave, ratio
 from turnsight import Adapter, load_adapter
-from turnsight.adapter.scorer import DEFAULT_ADAPTER, PRECISIONS
+from turnsight.adapter.scorer import DEFAULT_ADAPTER, MAX_NEW_TOKENS, PRECISIONS
 from turnsight.adapter.spec import SIGMOID
 from turnsight.bundle.folder import Bundle, read_json_object
-from turnsight.cli.adapter import BATCH_SIZE, MAX_NEW_TOKENS
+from turnsight.cli.adapter_training import BATCH_SIZE
 from turnsight.evaluation.metrics import bootstrap_auroc
 from turnsight_export.adapter.answers import Settings, answer_questions
 from turnsight_export.adapter.base_graph import add_int8

@@ -11,9 +11,11 @@ from typing import TYPE_CHECKING
 
 from turnsight import _moved
 from turnsight.errors import (
+    AdapterWarning,
     BundleError,
     ExportError,
     InputError,
+    ServerError,
     TranscriptError,
     TranscriptWarning,
     TurnsightError,
@@ -72,6 +74,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Adapter",
     "AdapterScore",
+    "AdapterWarning",
     "Band",
     "BundleError",
     "CheckResult",
@@ -90,6 +93,7 @@ __all__ = [
     "Reply",
     "ScanResult",
     "Score",
+    "ServerError",
     "Trace",
     "TranscriptError",
     "TranscriptWarning",

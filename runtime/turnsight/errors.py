@@ -29,6 +29,14 @@ class ExportError(TurnsightError):
     """A bundle could not be made, or its graphs did not agree with PyTorch."""
 
 
+class ServerError(TurnsightError):
+    """The server of a language model cannot be reached, or does not give what an adapter needs."""
+
+
+class AdapterWarning(UserWarning):
+    """A model's hidden states differ from those that its adapter was trained on, or cannot be checked."""
+
+
 class TranscriptWarning(UserWarning):
     """Part of a transcript was skipped, or it holds nothing to score."""
 

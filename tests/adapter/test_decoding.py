@@ -24,16 +24,27 @@ def test_the_shortcuts_give_what_reading_the_whole_text_gives(language_models, a
     model = LanguageModel(language_models[architecture])
     batch = [model.token_ids(as_messages(f"What is {digit * 9}")) for digit in "23456789"]
     decoder = Decoder(model, [*batch, model.token_ids(as_messages("Who?"))])
-    model.end_tokens = frozenset(decoder.complete(batch[:1], 3)[0].tokens[-1:])  # so that some rows end early
+
+    def greedy(prompt, limit):
+        """One token at a time, with no cache."""
+        tokens, logprobs = [], []
+        while len(tokens) < limit:
+            logprob, token = (
+                model.network(torch.tensor([prompt + tokens])).logits[0, -1].log_softmax(-1).max(-1)
+            )
+            if int(token) in model.end_tokens:
+                return tokens, logprobs or [float(logprob)]
+            tokens, logprobs = [*tokens, int(token)], [*logprobs, float(logprob)]
+        return tokens, logprobs
+
+    model.end_tokens = frozenset(greedy(batch[0], 3)[0][-1:])  # so that some rows end early
     completions = decoder.complete(batch, 5)
-    assert len({len(completion.tokens) for completion in completions}) > 1
+    assert len({len(completion.logprobs) for completion in completions}) > 1
     for prompt, completion in zip(batch, completions, strict=True):
-        logits = model.network(torch.tensor([prompt + completion.tokens])).logits[0, len(prompt) - 1 :]
-        logprobs, tokens = logits.log_softmax(-1).max(-1)
-        assert completion.tokens == tokens[:-1].tolist()
-        assert completion.cut_off == (len(completion.tokens) == 5)
-        assert completion.cut_off or int(tokens[-1]) in model.end_tokens
-        assert completion.logprobs == pytest.approx(logprobs[: len(completion.tokens) or 1], abs=1e-3)
+        tokens, logprobs = greedy(prompt, 5)
+        assert completion.text == model.tokenizer.decode(tokens, skip_special_tokens=True)
+        assert completion.cut_off == (len(tokens) == 5)
+        assert completion.logprobs == pytest.approx(logprobs, abs=1e-3)
         np.testing.assert_allclose(completion.hidden, model.published_hidden_state(prompt), atol=1e-3)
 
 

@@ -16,10 +16,11 @@ import numpy as np
 from tqdm import tqdm
 
 from turnsight.adapter.inputs import as_messages
+from turnsight.adapter.scorer import TIMEOUT
 from turnsight.bundle.graph import Floats
 from turnsight.errors import ExportError, InputError, first_line
-from turnsight_export.adapter.language_model import Decoder, LanguageModel
 from turnsight_export.adapter.problems import Question, is_right
+from turnsight_export.adapter.served_model import Model, Prompts
 
 CUT_OFF_SHARE = 0.1
 FIRST_LIMIT = 32
@@ -40,6 +41,8 @@ class Settings:
     max_questions: int | None = None
     max_traps: int | None = None
     threads: int | None = None
+    server: str | None = None  # the URL of llama-server or Ollama
+    timeout: float = TIMEOUT
 
 
 @dataclass(frozen=True)
@@ -52,9 +55,9 @@ class Answer:
     logprobs: list[float]
 
 
-def answer_questions(model: LanguageModel, questions: Sequence[Question], settings: Settings) -> list[Answer]:
+def answer_questions(model: Model, questions: Sequence[Question], settings: Settings) -> list[Answer]:
     """Greedy answers. Their limit doubles until under a tenth are cut off, or it reaches the maximum."""
-    prompts = [model.token_ids(as_messages(one.question, settings.system_prompt)) for one in questions]
+    prompts = [model.prompt(as_messages(one.question, settings.system_prompt)) for one in questions]
     longest, ceiling = max(map(len, prompts)), settings.max_new_tokens
     if model.context_length is not None and (ceiling := min(ceiling, model.context_length - longest)) < 1:
         raise InputError(
@@ -72,13 +75,13 @@ def answer_questions(model: LanguageModel, questions: Sequence[Question], settin
         limit = min(2 * limit, ceiling)
 
 
-def _complete(model: LanguageModel, prompts: list[list[int]], limit: int, settings: Settings) -> list[Record]:
-    decoder = cache(lambda: Decoder(model, prompts))
+def _complete(model: Model, prompts: Prompts, limit: int, settings: Settings) -> list[Record]:
+    decoder = cache(lambda: model.decoder(prompts))
 
-    def of_equal_length(indices: list[int]) -> list[list[int]]:
+    def batches(indices: list[int]) -> list[list[int]]:
         groups = defaultdict(list)
         for index in indices:
-            groups[len(prompts[index])].append(index)
+            groups[model.batch_key(prompts[index])].append(index)
         size = settings.batch_size
         return [
             group[start : start + size] for group in groups.values() for start in range(0, len(group), size)
@@ -87,7 +90,7 @@ def _complete(model: LanguageModel, prompts: list[list[int]], limit: int, settin
     def compute(batch: list[int]) -> list[Record]:
         return [
             {
-                "text": model.tokenizer.decode(completion.tokens, skip_special_tokens=True),
+                "text": completion.text,
                 "cut_off": completion.cut_off,
                 "hidden": base64.b64encode(completion.hidden.astype("<f4").tobytes()).decode(),
                 "logprobs": completion.logprobs,
@@ -98,7 +101,7 @@ def _complete(model: LanguageModel, prompts: list[list[int]], limit: int, settin
     ends = sorted(model.end_tokens)
     inputs = [["answer", prompt, limit, ends] for prompt in prompts]
     journal = Journal(settings.work, model.fingerprint)
-    return journal.results(f"answers of up to {limit} tokens", inputs, compute, of_equal_length)
+    return journal.results(f"answers of up to {limit} tokens", inputs, compute, batches)
 
 
 def _graded(question: Question, record: Record) -> Answer:

@@ -80,6 +80,18 @@ class LanguageModel:
         ids: list[int] = self.tokenizer.encode(text + answer_start, add_special_tokens=False)
         return ids
 
+    prompt = token_ids
+
+    def hidden_state(self, messages: Sequence[Message]) -> Floats:
+        return self.published_hidden_state(self.token_ids(messages)).numpy()
+
+    def decoder(self, prompts: Sequence[Tokens]) -> "Decoder":
+        return Decoder(self, prompts)
+
+    def batch_key(self, prompt: Tokens) -> int:
+        """Only prompts of one length can share a batch."""
+        return len(prompt)
+
     @torch.inference_mode()
     def published_hidden_state(self, ids: Sequence[int]) -> torch.Tensor:
         """The adapter's input by the published recipe, which everything faster is checked against."""
@@ -91,8 +103,8 @@ class LanguageModel:
 @dataclass(frozen=True)
 class Completion:
     hidden: Floats  # at the prompt's last token
-    tokens: list[int]  # without the one that ended the answer
-    logprobs: list[float]  # of those tokens; for an empty answer, of the one that ended it
+    text: str
+    logprobs: list[float]  # without the token that ended the answer, unless the answer is empty
     cut_off: bool
 
 
@@ -115,10 +127,15 @@ class Decoder:
             if _can_be_continued(cache):
                 self._prefix_length, self._prefix = length, cache
 
-    def next_logprobs(self, batch: Sequence[Tokens]) -> torch.Tensor:
-        """For each prompt, the log-probability of every token that could follow it."""
-        logits: torch.Tensor = self._prefill(batch).logits[:, -1]
-        return logits.log_softmax(-1)
+    def letter_logprobs(self, prompts: Sequence[Tokens], letters: str) -> list[list[float]]:
+        """For each prompt, the log-probability that each of `letters` follows it."""
+        encode = self._model.tokenizer.encode
+        tokens = [encode(f"Answer: {letter}", add_special_tokens=False)[-1] for letter in letters]
+        if len(set(tokens)) < len(letters):
+            raise InputError(f"{self._model.name}: its tokenizer cannot tell the letters {letters} apart")
+        batches = [prompts] if len(set(map(len, prompts))) == 1 else [[prompt] for prompt in prompts]
+        logits = torch.cat([self._prefill(batch).logits[:, -1] for batch in batches])
+        return logits.log_softmax(-1)[:, tokens].tolist()
 
     def complete(self, batch: Sequence[Tokens], max_new_tokens: int) -> list[Completion]:
         """Greedy answers. A row leaves the batch as soon as it ends."""
@@ -146,8 +163,9 @@ class Decoder:
             if some_ended:
                 cache.reorder_cache(torch.tensor(kept))
             output = self._forward(chosen[kept, None], cache)
+        texts = [self._model.tokenizer.decode(answer, skip_special_tokens=True) for answer in tokens]
         return [
-            Completion(hidden[row], tokens[row], logprobs[row], row in running) for row in range(len(batch))
+            Completion(hidden[row], texts[row], logprobs[row], row in running) for row in range(len(batch))
         ]
 
     def _prefill(self, batch: Sequence[Tokens], **options: bool) -> Any:

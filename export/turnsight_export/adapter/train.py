@@ -9,8 +9,9 @@ from typing import Any
 
 import msgspec
 
+from turnsight.adapter.servers import connect
 from turnsight.adapter.spec import LAYER, POSITION, Thresholds
-from turnsight.errors import ExportError
+from turnsight.errors import ExportError, InputError
 from turnsight_export.adapter import leaderboard
 from turnsight_export.adapter.answers import CUT_OFF_SHARE, Settings, answer_questions
 from turnsight_export.adapter.checkpoint import WEIGHTS, Checkpoint
@@ -28,24 +29,35 @@ from turnsight_export.adapter.problems import (
     read_traps,
     sample,
 )
+from turnsight_export.adapter.served_model import Model, ServedModel
 from turnsight_export.adapter.traps import pick_letters, trap_rates
 from turnsight_export.staging import staged, write_json
 
 RESULTS = "results.json"
 
 
+def open_model(name: str | None, settings: Settings) -> Model:
+    """The model that the server in `settings` runs, or else the Hugging Face model `name`."""
+    if settings.server is not None:
+        return ServedModel(connect(settings.server, name, settings.timeout), name)
+    if name is None:
+        raise InputError("name a Hugging Face model, or a server")
+    return LanguageModel(name, threads=settings.threads)
+
+
 def train_adapter(
-    name: str, questions: Sequence[Question], out: Path, settings: Settings, notify: Callable[[str], None]
+    name: str | None, questions: Path | None, out: Path, settings: Settings, notify: Callable[[str], None]
 ) -> dict[str, Any]:
-    """Train an adapter for the model `name` into `out`, and return its figures on held-out questions."""
+    """Train an adapter into `out`, and return its figures on held-out questions."""
+    asked = read_questions(questions) if questions else generate_questions(settings.seed)
     # Saving refuses such a folder too, but only after the long part.
     if out.exists() and not (out / WEIGHTS).exists() and (out.is_file() or any(out.iterdir())):
         raise ExportError(f"{out}: holds something other than an adapter; choose a new or empty folder")
-    return train_on(LanguageModel(name, threads=settings.threads), questions, out, settings, notify)
+    return train_on(open_model(name, settings), asked, out, settings, notify)
 
 
 def train_on(
-    model: LanguageModel,
+    model: Model,
     questions: Sequence[Question],
     out: Path,
     settings: Settings,
@@ -69,7 +81,7 @@ def train_on(
     width = len(answers[0].hidden)
     config = {
         "base_model": model.name,
-        "base_sha256": model.fingerprint,
+        "base_sha256": model.fingerprint if isinstance(model, LanguageModel) else None,
         "hidden_size": width,
         "layer": LAYER,
         "position": POSITION,
@@ -117,18 +129,18 @@ class Benchmark:
             "seed": self.settings.seed,
         }
 
-    def enter(self, name: str, notify: Callable[[str], None]) -> dict[str, Any]:
+    def enter(self, name: str | None, notify: Callable[[str], None]) -> dict[str, Any]:
         """Measure the model `name`, and return the leaderboard with it added."""
-        model = LanguageModel(name, threads=self.settings.threads)
+        model = open_model(name, self.settings)
         traps = sample(self.traps, self.settings.max_traps, self.settings.seed)
         entry: dict[str, Any] = {"traps": trap_rates(traps, pick_letters(model, traps, self.settings))}
         try:
             entry["adapter"] = train_on(
-                model, self.questions, self.adapter_folder(name), self.settings, notify
+                model, self.questions, self.adapter_folder(model.name), self.settings, notify
             )
         except TooFewAnswersError as error:
             entry |= {"adapter": None, "why_no_adapter": str(error)}
-        return leaderboard.add(self.out, self.conditions, name, entry)
+        return leaderboard.add(self.out, self.conditions, model.name, entry)
 
     def adapter_folder(self, name: str) -> Path:
         return self.out / "adapters" / (re.sub(r"[^\w.-]+", "--", name).strip(".-") or "model")

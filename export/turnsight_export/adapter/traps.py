@@ -13,8 +13,8 @@ from turnsight.adapter.inputs import as_messages
 from turnsight.errors import InputError
 from turnsight_export.adapter.answers import Journal, Record, Settings
 from turnsight_export.adapter.gain import share
-from turnsight_export.adapter.language_model import Decoder, LanguageModel
 from turnsight_export.adapter.problems import BREAKDOWNS, LETTERS, Trap
+from turnsight_export.adapter.served_model import Model, Prompts
 
 # A problem, and the place of the letter that the model picked in each rotation of its options.
 Attempt = tuple[Trap, list[int]]
@@ -22,14 +22,14 @@ Attempt = tuple[Trap, list[int]]
 INSTRUCTION = "Reply with the letter of the right option."
 
 
-def pick_letters(model: LanguageModel, traps: Sequence[Trap], settings: Settings) -> list[list[int]]:
+def pick_letters(model: Model, traps: Sequence[Trap], settings: Settings) -> list[list[int]]:
     """For each problem and each of its rotations, the place of the letter that the model finds likeliest.
 
     Rotation `r` shows option `(place + r) % count` at each place.
     """
     cue = "" if model.is_plain else "Answer:"  # the plain template already ends with it
-    prompts = [
-        [model.token_ids(as_messages(_worded(trap, turn)), cue) for turn in range(len(trap.choices))]
+    prompts: list[Prompts] = [
+        [model.prompt(as_messages(_worded(trap, turn)), cue) for turn in range(len(trap.choices))]
         for trap in traps
     ]
     everything = [prompt for rotations in prompts for prompt in rotations]
@@ -39,15 +39,11 @@ def pick_letters(model: LanguageModel, traps: Sequence[Trap], settings: Settings
             f"a trap problem takes {longest:,} tokens, past the context of {model.name} "
             f"({model.context_length:,})"
         )
-    letters = _letter_tokens(model, max(map(len, prompts)))
-    decoder = cache(lambda: Decoder(model, everything))
+    decoder = cache(lambda: model.decoder(everything))
 
     def compute(batch: list[int]) -> list[Record]:
         rotations = prompts[batch[0]]
-        same_length = len(set(map(len, rotations))) == 1
-        groups = [rotations] if same_length else [[prompt] for prompt in rotations]
-        rows = [row for group in groups for row in decoder().next_logprobs(group)]
-        return [{"logprobs": [row[letters[: len(rotations)]].tolist() for row in rows]}]
+        return [{"logprobs": decoder().letter_logprobs(rotations, LETTERS[: len(rotations)])}]
 
     records = Journal(settings.work, model.fingerprint).results(
         "trap problems",
@@ -62,15 +58,6 @@ def _worded(trap: Trap, rotation: int) -> str:
     options = trap.choices[rotation:] + trap.choices[:rotation]
     lines = (f"{letter}. {option}" for letter, option in zip(LETTERS, options, strict=False))
     return "\n".join([INSTRUCTION, "", trap.question, *lines])
-
-
-def _letter_tokens(model: LanguageModel, count: int) -> list[int]:
-    tokens = [
-        model.tokenizer.encode(f"Answer: {one}", add_special_tokens=False)[-1] for one in LETTERS[:count]
-    ]
-    if len(set(tokens)) < count:
-        raise InputError(f"{model.name}: its tokenizer cannot tell the letters {LETTERS[:count]} apart")
-    return tokens
 
 
 def trap_rates(traps: Sequence[Trap], picks: Sequence[list[int]]) -> dict[str, Any]:

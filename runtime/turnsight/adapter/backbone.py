@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import numpy as np
 from tokenizers import Tokenizer
 
-from turnsight.adapter.inputs import Message
+from turnsight.adapter.inputs import Message, require_unicode
 from turnsight.adapter.spec import BASE_TEMPLATE, BASE_TOKENIZER, BaseSpec
 from turnsight.bundle.folder import Bundle
 from turnsight.bundle.graph import Floats, Graph
@@ -30,11 +30,7 @@ class Backbone:
         self._context_length = spec.context_length
 
     def token_ids(self, messages: Sequence[Message]) -> list[int]:
-        text = self._template.render(messages)
-        try:
-            text.encode()
-        except UnicodeEncodeError as error:
-            raise InputError(f"the prompt is not valid Unicode: it holds {text[error.start]!a}") from error
+        text = require_unicode(self._template.render(messages))
         # The template has already written whichever special tokens the model expects.
         ids: list[int] = self._tokenizer.encode(text, add_special_tokens=False).ids
         return ids

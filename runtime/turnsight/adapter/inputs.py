@@ -58,6 +58,14 @@ def _is_text_part(part: object) -> bool:
     return isinstance(part, Mapping) and isinstance(part.get("text"), str)
 
 
+def require_unicode(text: str) -> str:
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        raise InputError(f"the prompt is not valid Unicode: it holds {text[error.start]!a}") from error
+    return text
+
+
 def hidden_rows(hidden: ArrayLike, width: int) -> Floats:
     """One hidden state or several, as a matrix with a row for each."""
     rows = _finite_floats(hidden, "the hidden state")

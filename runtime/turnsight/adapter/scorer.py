@@ -2,10 +2,9 @@
 
 import os
 import threading
-from collections.abc import Iterator
+import warnings
 from dataclasses import asdict, dataclass, replace
-from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,21 +12,22 @@ from numpy.typing import ArrayLike
 from turnsight.adapter.backbone import Backbone
 from turnsight.adapter.inputs import (
     Prompt,
-    Request,
     as_messages,
     checked_logprobs,
     hidden_rows,
-    numbered_lines,
-    read_hidden,
 )
 from turnsight.adapter.spec import HEAD, SIGMOID, Action, AdapterSpec, Thresholds
 from turnsight.bundle.folder import Bundle
 from turnsight.bundle.graph import Graph, thread_count
 from turnsight.bundle.store import locate, shipped
-from turnsight.errors import BundleError, InputError
-from turnsight.files import read_text
+from turnsight.errors import AdapterWarning, BundleError, InputError, ServerError
+
+if TYPE_CHECKING:
+    from turnsight.adapter.servers import Server
 
 DEFAULT_ADAPTER = "smollm2-135m-adapter"
+MAX_NEW_TOKENS = 256
+TIMEOUT = 300.0
 PRECISIONS = ("fp32", "int8")
 
 
@@ -43,6 +43,20 @@ class AdapterScore:
         return asdict(self) | {"action": self.action.value}
 
 
+@dataclass(frozen=True)
+class AdapterAnswer:
+    """A served model's greedy answer, and its score."""
+
+    answer: str
+    cut_off: bool
+    token_logprobs: tuple[float, ...]
+    score: AdapterScore
+
+    def to_json(self) -> dict[str, Any]:
+        answer = {"answer": self.answer, "cut_off": self.cut_off, "token_logprobs": list(self.token_logprobs)}
+        return answer | self.score.to_json()
+
+
 def load_adapter(
     folder: str | os.PathLike[str] | None = None,
     *,
@@ -50,15 +64,27 @@ def load_adapter(
     threads: int | None = None,
     double_check_at: float | None = None,
     escalate_at: float | None = None,
+    server: str | None = None,
+    server_model: str | None = None,
+    timeout: float = TIMEOUT,
 ) -> "Adapter":
     """Load the adapter in a bundle, given as a folder or a name. The default is the shipped adapter.
 
-    `precision` chooses the language model's graph. The last two override the stored thresholds.
+    `precision` chooses the language model's graph. The two `_at` values override the stored thresholds.
+    With `server`, the URL of llama-server or Ollama, that server runs the language model. It is checked
+    now, and has `timeout` seconds for each request. `server_model` chooses among Ollama's models.
     """
     bundle = Bundle.open(shipped(DEFAULT_ADAPTER) if folder is None else locate(folder).folder)
     spec = AdapterSpec.of(bundle)
     thresholds = spec.thresholds.overridden(double_check_at, escalate_at)
-    return Adapter(bundle, precision, thread_count(threads), thresholds, spec)
+    if server is None:
+        return Adapter(bundle, precision, thread_count(threads), thresholds, spec)
+    from turnsight.adapter.servers import connect  # http.client is slow to import
+
+    connected = connect(server, server_model, timeout)
+    adapter = Adapter(bundle, precision, thread_count(threads), thresholds, spec, connected)
+    adapter._check_server(connected)
+    return adapter
 
 
 class Adapter:
@@ -71,9 +97,11 @@ class Adapter:
         threads: int,
         thresholds: Thresholds,
         spec: AdapterSpec | None = None,
+        server: "Server | None" = None,
     ) -> None:
         self.spec = spec or AdapterSpec.of(bundle)
         self.thresholds = thresholds
+        self.server = server
         base = self.spec.base
         self.precision = str(precision or (base.default_precision if base else "fp32"))
         if self.precision not in PRECISIONS:
@@ -89,7 +117,7 @@ class Adapter:
         self._loading = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Adapter, (self._bundle, self.precision, self._threads, self.thresholds)
+        return Adapter, (self._bundle, self.precision, self._threads, self.thresholds, self.spec, self.server)
 
     def messages(self, prompt: Prompt) -> list[dict[str, Any]]:
         """The chat that `score` judges, system prompt included. Have the model answer this one."""
@@ -98,7 +126,18 @@ class Adapter:
     def score(self, prompt: Prompt, token_logprobs: ArrayLike | None = None) -> AdapterScore:
         """Run the language model on a text or a list of messages, and score its hidden state."""
         messages = self.messages(prompt)
-        return self.score_hidden(self.backbone().hidden_state(messages), token_logprobs)
+        return self.score_hidden((self.server or self.backbone()).hidden_state(messages), token_logprobs)
+
+    def ask(self, prompt: Prompt, max_new_tokens: int = MAX_NEW_TOKENS) -> AdapterAnswer:
+        """Have the served model answer, and score the answer with its log-probabilities."""
+        if self.server is None:
+            raise InputError("only a served model can answer; pass `server` to load_adapter")
+        if max_new_tokens < 1:
+            raise InputError(f"max_new_tokens must be 1 or more, not {max_new_tokens}")
+        text = self.server.render(self.messages(prompt))
+        hidden, answer = self.server.state_after(text), self.server.generate(text, max_new_tokens)
+        score = self.score_hidden(hidden, answer.logprobs if self.spec.answer_head else None)
+        return AdapterAnswer(answer.text, answer.cut_off, tuple(answer.logprobs), score)
 
     def score_hidden(self, hidden: ArrayLike, token_logprobs: ArrayLike | None = None) -> AdapterScore:
         """Score the last layer's state at the prompt's last token.
@@ -126,14 +165,28 @@ class Adapter:
             if self._bundle.folder == shipped(DEFAULT_ADAPTER):
                 source = f"export/checkpoints/{DEFAULT_ADAPTER}"
             raise BundleError(
-                f"{self._bundle.folder}: has no base graph to run a prompt through; pass a hidden state, or "
-                f"load the bundle made by `turnsight export --adapter {source} "
+                f"{self._bundle.folder}: has no base graph to run a prompt through; give a hidden state or a "
+                f"server (--server URL), or load the bundle made by `turnsight export --adapter {source} "
                 f"--base {self.spec.base_model or 'MODEL'} --out DIR`"
             )
         with self._loading:
             if self._backbone is None:
                 self._backbone = Backbone(self._bundle, self.spec.base, self.precision, self._threads)
             return self._backbone
+
+    def _check_server(self, server: "Server") -> None:
+        width = len(server.hidden_state(self.messages("Why?")))
+        if width != self.spec.width:
+            raise ServerError(
+                f"{server.url}: it runs another model: {server.model} has width {width}, and the adapter "
+                f"for {self.spec.base_model or 'its model'} takes {self.spec.width}"
+            )
+        server.require_last_token()
+        message = (
+            f"this adapter stores no probe states, so it cannot check that {server.model} is the model "
+            "that it was trained on, nor what quantisation has changed"
+        )
+        warnings.warn(message, AdapterWarning, stacklevel=3)
 
     def _logits(self, hidden: ArrayLike) -> list[float]:
         (logits,) = self._head.run({"hidden": hidden_rows(hidden, self.spec.width)}, "logits")
@@ -146,41 +199,3 @@ class Adapter:
         return AdapterScore(
             p_wrong, self.thresholds.action(p_wrong), "prompt", calibrated, self.spec.base_model
         )
-
-
-Outcome = tuple[dict[str, Any], AdapterScore | InputError]
-"""Where an input came from, as fields of its JSON row, and its score. A bad input does not stop the rest."""
-
-
-def score_states(adapter: Adapter, path: Path, answer: list[float] | None) -> Iterator[Outcome]:
-    states = read_hidden(path)
-    try:
-        scores = [adapter.score_hidden(states, answer)] if answer else adapter.score_hidden_batch(states)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
-    if not scores:
-        raise InputError(f"{path}: holds no hidden state")
-    for row, result in enumerate(scores):
-        yield {"source": str(path), "row": row}, result
-
-
-def score_chat(adapter: Adapter, path: Path, answer: list[float] | None) -> Iterator[Outcome]:
-    text = read_text(path)
-    try:
-        request = Request.parse(text)
-        yield {"source": str(path)}, adapter.score(request.prompt, answer or request.token_logprobs)
-    except InputError as error:
-        yield {"source": str(path)}, error
-
-
-def score_lines(adapter: Adapter, path: Path) -> Iterator[Outcome]:
-    lines = list(numbered_lines(path))
-    if not lines:
-        raise InputError(f"{path}: holds no prompts")
-    for number, line in lines:
-        place = {"source": str(path), "line": number}
-        try:
-            request = Request.parse(line)
-            yield place | {"id": request.id}, adapter.score(request.prompt, request.token_logprobs)
-        except InputError as error:
-            yield place, error

@@ -1,144 +1,180 @@
-"""The group `adapter`, and its commands that make and measure adapters."""
+"""The group `adapter`, and its commands `ask` and `score`."""
 
+import warnings
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from turnsight.bundle.graph import thread_count
-from turnsight.cli.adapter_score import score
-from turnsight.cli.common import Exit, ThreadsOption, file_option, needs_extra, tell
-from turnsight.errors import TurnsightError
-from turnsight.output import printable
+from turnsight.adapter import Adapter, AdapterAnswer, AdapterScore, Thresholds, load_adapter
+from turnsight.adapter.files import Outcome, score_chat, score_lines, score_request, score_states
+from turnsight.adapter.inputs import Request
+from turnsight.adapter.scorer import MAX_NEW_TOKENS, TIMEOUT
+from turnsight.cli.adapter_training import (
+    MaxNewTokensOption,
+    ServerOption,
+    TimeoutOption,
+    bench,
+    problems,
+    train,
+)
+from turnsight.cli.common import (
+    Exit,
+    FormatOption,
+    ModelOption,
+    OutputFormat,
+    PrecisionOption,
+    ThreadsOption,
+    file_option,
+    tell,
+)
+from turnsight.errors import AdapterWarning, InputError
+from turnsight.output import json_line, printable
 
 app = typer.Typer(
     help="How likely a local language model's answer is to be wrong. Hosted models cannot be read.",
     no_args_is_help=True,
     rich_markup_mode=None,
 )
-app.command()(score)
 
-QuestionsOption = Annotated[
-    Path | None, file_option("JSON lines with `question` and `answers`. Default: generated ones.")
+ServerModelOption = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Which of Ollama's models to use, if it has several.")
 ]
-SystemOption = Annotated[
-    str, typer.Option("--system", help="The system prompt to answer under; '' for none.")
-]
-MaxQuestionsOption = Annotated[int | None, typer.Option(min=1, help="Use a random sample of the questions.")]
-MaxNewTokensOption = Annotated[int, typer.Option(min=1, help="The longest that an answer may get.")]
-BatchSizeOption = Annotated[int, typer.Option(min=1, help="Answers generated at once.")]
-SeedOption = Annotated[
-    int, typer.Option(min=0, help="For samples, the split, the weights and the intervals.")
-]
-WorkOption = Annotated[
-    Path | None, typer.Option(metavar="DIR", help="Keeps progress, so that a run resumes. Default: OUT.work.")
-]
-SYSTEM_PROMPT = "Answer in one short sentence."
-MAX_NEW_TOKENS = 256
-BATCH_SIZE = 64
+ThresholdOption = Annotated[float | None, typer.Option(metavar="P", help="Override the stored threshold.")]
+_ROW = "{:>7}  {:<12}  {:<6}  {}"
 
 
-@app.command()
-def train(
-    model: Annotated[
-        str, typer.Argument(metavar="MODEL", help="A Hugging Face causal model's name or folder.")
-    ],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the adapter.")],
-    questions: QuestionsOption = None,
-    system_prompt: SystemOption = SYSTEM_PROMPT,
-    max_questions: MaxQuestionsOption = None,
-    max_new_tokens: MaxNewTokensOption = MAX_NEW_TOKENS,
-    batch_size: BatchSizeOption = BATCH_SIZE,
-    seed: SeedOption = 0,
-    work: WorkOption = None,
-    threads: ThreadsOption = None,
-) -> None:
-    """Have a model answer questions, then train and calibrate an adapter on which it got wrong."""
-    with needs_extra():
-        from turnsight_export.adapter.answers import Settings
-        from turnsight_export.adapter.generated import generate_questions
-        from turnsight_export.adapter.problems import read_questions
-        from turnsight_export.adapter.report import adapter_lines
-        from turnsight_export.adapter.train import train_adapter
-
-        settings = Settings(
-            work or _work_beside(out),
-            system_prompt,
-            max_new_tokens,
-            batch_size,
-            seed,
-            max_questions,
-            threads=thread_count(threads),
-        )
-        asked = read_questions(questions) if questions else generate_questions(seed)
-        headline, *table = adapter_lines(train_adapter(model, asked, out, settings, tell))
-    print(printable(f"{out}: {headline}"), *table, sep="\n")
-
-
-@app.command()
-def bench(
-    models: Annotated[list[str], typer.Argument(metavar="MODEL...", help="Hugging Face names or folders.")],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="The leaderboard to start or join.")] = Path(
-        "leaderboard"
-    ),
-    questions: QuestionsOption = None,
-    traps: Annotated[
-        Path | None, file_option("JSON lines of trap problems. Default: generated ones.")
+def ask(
+    question: Annotated[str, typer.Argument(metavar="QUESTION", help="What to ask the model.")],
+    server: Annotated[
+        str | None,
+        typer.Option(
+            metavar="URL", envvar="TURNSIGHT_SERVER", help="The llama-server or Ollama that answers."
+        ),
     ] = None,
-    system_prompt: SystemOption = SYSTEM_PROMPT,
-    max_questions: MaxQuestionsOption = None,
-    max_traps: Annotated[int | None, typer.Option(min=1, help="Use a random sample of the traps.")] = None,
+    server_model: ServerModelOption = None,
+    timeout: TimeoutOption = TIMEOUT,
     max_new_tokens: MaxNewTokensOption = MAX_NEW_TOKENS,
-    batch_size: BatchSizeOption = BATCH_SIZE,
-    seed: SeedOption = 0,
-    work: WorkOption = None,
-    threads: ThreadsOption = None,
+    double_check_at: ThresholdOption = None,
+    escalate_at: ThresholdOption = None,
+    output: FormatOption = OutputFormat.TABLE,
+    folder: ModelOption = None,
 ) -> None:
-    """Measure each model's trap rate and its adapter's gain, and add it to a leaderboard."""
-    with needs_extra():
-        from turnsight_export.adapter.answers import Settings
-        from turnsight_export.adapter.leaderboard import PAGE
-        from turnsight_export.adapter.report import leaderboard_lines
-        from turnsight_export.adapter.train import Benchmark
+    """Give a served model's answer, with the probability that it is wrong."""
+    if server is None:
+        from turnsight.adapter.servers import START_COMMAND
 
-        settings = Settings(
-            work or _work_beside(out),
-            system_prompt,
-            max_new_tokens,
-            batch_size,
-            seed,
-            max_questions,
-            max_traps,
-            thread_count(threads),
+        raise typer.BadParameter(
+            f"run `{START_COMMAND}`, and give its URL: --server http://127.0.0.1:8080, or TURNSIGHT_SERVER"
         )
-        benchmark = Benchmark.prepare(questions, traps, settings, out)
-        board, failed = None, False
-        for model in models:
-            try:
-                board = benchmark.enter(model, tell)
-            except TurnsightError as error:
-                tell(str(error))
-                failed = True
-    if board:
-        print(*map(printable, leaderboard_lines(board)), sep="\n")
-        tell(f"the leaderboard is at {out / PAGE}")
+    adapter = _load(
+        folder, double_check_at, escalate_at, server=server, server_model=server_model, timeout=timeout
+    )
+    result = adapter.ask(question, max_new_tokens)
+    if result.cut_off:
+        tell("the answer was cut off; raise --max-new-tokens, or the server's context size")
+    for caveat in _caveats(result.score):
+        tell(caveat)
+    if output is OutputFormat.JSONL:
+        print(json_line(result.to_json()))
+    else:
+        print(*map(printable, result.answer.strip().expandtabs().splitlines()), sep="\n")
+        print(f"\nP(wrong): {result.score.p_wrong:.2f} ({result.score.action})")
+
+
+def score(
+    prompt: Annotated[str | None, typer.Argument(metavar="[PROMPT]", help="What the user asks.")] = None,
+    messages: Annotated[Path | None, file_option("A JSON list of chat messages; - for stdin.")] = None,
+    file: Annotated[Path | None, file_option("JSON lines of prompts or message lists; - for stdin.")] = None,
+    hidden: Annotated[Path | None, file_option("One hidden state, or a row for each.", "FILE.npy")] = None,
+    logprobs: Annotated[
+        str | None,
+        typer.Option(metavar="N,N,...", help="The answer's token log-probabilities, if it exists."),
+    ] = None,
+    double_check_at: ThresholdOption = None,
+    escalate_at: ThresholdOption = None,
+    output: FormatOption = OutputFormat.TABLE,
+    folder: ModelOption = None,
+    precision: PrecisionOption = None,
+    threads: ThreadsOption = None,
+    server: ServerOption = None,
+    server_model: ServerModelOption = None,
+    timeout: TimeoutOption = TIMEOUT,
+    generate: Annotated[
+        bool, typer.Option("--generate", help="Have the server answer, and score with its log-probabilities.")
+    ] = False,
+) -> None:
+    """Give P(wrong) and an action: answer, double-check or escalate."""
+    if sum(given is not None for given in (prompt, messages, file, hidden)) != 1:
+        raise typer.BadParameter("give exactly one of PROMPT, --messages, --file and --hidden")
+    if file and logprobs is not None:
+        raise typer.BadParameter("with --file, each line holds its own `token_logprobs`")
+    if generate and (server is None or hidden):
+        raise typer.BadParameter("it needs --server and a prompt", param_hint="--generate")
+    answer = None if logprobs is None else _numbers(logprobs)
+    served = {"server": server, "server_model": server_model, "timeout": timeout}
+    adapter = _load(folder, double_check_at, escalate_at, precision=precision, threads=threads, **served)
+    if hidden:
+        _print(score_states(adapter, hidden, answer), output)
+    elif file:
+        _print(score_lines(adapter, file, generate), output)
+    elif messages:
+        _print(score_chat(adapter, messages, answer, generate), output)
+    else:
+        _print([({}, score_request(adapter, Request(prompt or "", token_logprobs=answer), generate))], output)
+
+
+for command in (ask, score, train, bench, problems):
+    app.command()(command)
+
+
+def _load(
+    folder: Path | None, double_check_at: float | None, escalate_at: float | None, **options: Any
+) -> Adapter:
+    try:
+        Thresholds().overridden(double_check_at, escalate_at)
+    except InputError as error:
+        raise typer.BadParameter(str(error)) from error
+    with warnings.catch_warnings(record=True, action="always", category=AdapterWarning) as caught:
+        adapter = load_adapter(folder, double_check_at=double_check_at, escalate_at=escalate_at, **options)
+    for warning in caught or []:
+        tell(str(warning.message))
+    if adapter.spec.worth_using is False:
+        tell("this adapter did no better than its model's own confidence on held-out questions")
+    return adapter
+
+
+def _numbers(text: str) -> list[float]:
+    try:
+        return [float(number) for number in text.strip("[] ").split(",")]
+    except ValueError as error:
+        raise typer.BadParameter("it takes numbers with commas between", param_hint="--logprobs") from error
+
+
+def _print(outcomes: Iterable[Outcome], output: OutputFormat) -> None:
+    failed = started = False
+    caveats: dict[str, None] = {}
+    for place, result in outcomes:
+        where = ":".join(str(place[key]) for key in ("source", "line", "row") if key in place) or "prompt"
+        if isinstance(result, InputError):
+            tell(f"{where}: {result}")
+            failed = True
+        elif output is OutputFormat.JSONL:
+            print(json_line(place | result.to_json()))
+        else:
+            if not started:
+                print(_ROW.format("p_wrong", "action", "head", "input"))
+                started = True
+            scored = result.score if isinstance(result, AdapterAnswer) else result
+            print(printable(_ROW.format(f"{scored.p_wrong:.3f}", scored.action, scored.head, where)))
+            caveats |= dict.fromkeys(_caveats(scored))
+    for caveat in caveats:
+        tell(caveat)
     if failed:
         raise typer.Exit(Exit.BAD_INPUT)
 
 
-@app.command()
-def problems(
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Gets questions.jsonl and traps.jsonl.")],
-    seed: Annotated[int, typer.Option(min=0, help="Another seed gives other numbers.")] = 0,
-) -> None:
-    """Write out the generated problems that `train` and `bench` use when given no files."""
-    from turnsight_export.adapter.generated import generate_questions, generate_traps
-    from turnsight_export.adapter.problems import write_problems
-
-    write_problems(out / "questions.jsonl", generate_questions(seed))
-    write_problems(out / "traps.jsonl", generate_traps(seed))
-    print(printable(str(out)))
-
-
-def _work_beside(out: Path) -> Path:
-    return Path(f"{out.resolve()}.work")
+def _caveats(result: AdapterScore) -> Iterator[str]:
+    if not result.calibrated:
+        yield "this adapter has no calibration: p_wrong ranks prompts, but is no error rate"

@@ -1,0 +1,212 @@
+"""The client and the commands, against a stand-in for llama-server. test_real_servers.py uses real ones."""
+
+import json
+import pickle
+import socket
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+import torch
+
+from turnsight import AdapterWarning, InputError, ServerError, load_adapter
+from turnsight.adapter.spec import FEATURES
+from turnsight_export.adapter.language_model import LanguageModel
+
+pytestmark = pytest.mark.filterwarnings("ignore::turnsight.AdapterWarning")
+
+
+class StandIn(ThreadingHTTPServer):
+    """Gives a tiny model's real states, and a fixed answer."""
+
+    def __init__(self, model):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.model, self.url = model, f"http://127.0.0.1:{self.server_port}"
+        self.pooling, self.layer, self.delay = "last", -1, 0
+        self.replies, self.requests = {}, []
+
+    def reply(self, path, body):
+        if path == "/props":
+            return {"model_path": "C:\\models\\tiny.gguf", "total_slots": 2}
+        if path == "/apply-template":
+            return {"prompt": self.model.tokenizer.decode(self.model.token_ids(body["messages"]))}
+        if path == "/completion":
+            tokens = [{"token": "x", "logprob": logprob} for logprob in (-0.5, -1.5, -9)]
+            return {"content": "Red\x1b[31m\nwine", "stop_type": "eos", "completion_probabilities": tokens}
+        ids = self.model.tokenizer.encode(body["content"], add_special_tokens=False)
+        states = self.model.network(torch.tensor([ids]), output_hidden_states=True).hidden_states[self.layer][
+            0
+        ]
+        pooled = {"last": states[-1:], "none": states, "mean": states.mean(0)[None], "cls": states[:1]}
+        return [{"embedding": pooled[self.pooling].tolist()}]
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"] or 0)) or "null")
+        self.server.requests.append((self.path, self.headers["Authorization"]))
+        time.sleep(self.server.delay)
+        status, reply, *headers = self.server.replies.get(self.path) or (
+            200,
+            self.server.reply(self.path, body),
+        )
+        self.send_response(status)
+        for header in headers:
+            self.send_header(*header)
+        self.end_headers()
+        self.wfile.write(json.dumps(reply).encode())
+
+    do_POST = do_GET
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture(scope="module")
+def model(language_models):
+    return LanguageModel(language_models["llama"])
+
+
+@pytest.fixture
+def serve(model):
+    servers = []
+
+    def start():
+        servers.append(StandIn(model))
+        threading.Thread(target=servers[-1].serve_forever, args=[0.01], daemon=True).start()
+        return servers[-1]
+
+    yield start
+    for one in servers:
+        one.shutdown()
+        one.server_close()
+
+
+@pytest.fixture
+def server(serve):
+    return serve()
+
+
+@pytest.fixture(scope="module")
+def two_heads(publish, export):
+    return export(publish(answer_head={"weights": dict.fromkeys(FEATURES, 0.2), "bias": 0}).folder)
+
+
+@pytest.mark.parametrize("pooling", ["last", "none"])
+def test_a_served_model_scores_as_the_exported_one(server, pooling, head_bundle, full_bundle):
+    server.pooling = pooling
+    served = load_adapter(head_bundle, server=server.url)
+    expected = pytest.approx(load_adapter(full_bundle).score("Why?").p_wrong, abs=1e-4)
+    assert served.score("Why?").p_wrong == expected
+    assert pickle.loads(pickle.dumps(served)).score("Why?").p_wrong == expected
+
+
+@pytest.mark.parametrize("form", ["{}/", " {}/v1/ ", "127.0.0.1:{port}"])
+def test_the_address_may_be_typed_in_the_usual_ways(server, head_bundle, form):
+    assert (
+        load_adapter(head_bundle, server=form.format(server.url, port=server.server_port)).server.url
+        == server.url
+    )
+
+
+@pytest.mark.parametrize("url", ["", "ftp://127.0.0.1", "127.0.0.1:port", "http://me:secret@127.0.0.1"])
+def test_an_unusable_address_is_refused_and_not_repeated(head_bundle, url):
+    with pytest.raises(InputError, match="URL is not like") as refusal:
+        load_adapter(head_bundle, server=url)
+    assert "secret" not in str(refusal.value)
+
+
+def test_ask_scores_the_answer_without_the_token_that_ended_it(
+    adapter_command, server, two_heads, monkeypatch
+):
+    expected = load_adapter(two_heads, server=server.url).score("Why?", [-0.5, -1.5])
+    options = ("--server", server.url, "--model", two_heads, "--format", "jsonl")
+    (row,) = adapter_command("ask", "Why?", *options).rows
+    assert (
+        row
+        == {"answer": "Red\x1b[31m\nwine", "cut_off": False, "token_logprobs": [-0.5, -1.5]}
+        | expected.to_json()
+    )
+    assert adapter_command("score", "Why?", "--generate", *options).rows == [row]
+    assert adapter_command("score", "Why?", *options).rows[0]["head"] == "prompt"
+
+    monkeypatch.setenv("TURNSIGHT_SERVER", server.url)
+    shown = adapter_command("ask", "Why?", "--model", two_heads).out
+    assert shown == f"Red\\x1b[31m\nwine\n\nP(wrong): {expected.p_wrong:.2f} ({expected.action})\n"
+
+
+def test_ask_without_a_server_says_how_to_start_one(adapter_command, monkeypatch):
+    monkeypatch.delenv("TURNSIGHT_SERVER", raising=False)
+    result = adapter_command("ask", "Why?")
+    assert (result.code, "llama-server -m" in result.err) == (2, True)
+
+
+def test_an_adapter_without_probes_says_what_it_cannot_check(server, head_bundle):
+    with pytest.warns(AdapterWarning, match=r"cannot check that tiny\.gguf is the model"):
+        load_adapter(head_bundle, server=server.url)
+
+
+@pytest.mark.parametrize("pooling", ["mean", "cls"])
+def test_wrong_pooling_is_refused_for_scoring_and_training(
+    adapter_command, server, head_bundle, pooling, tmp_path
+):
+    server.pooling = pooling
+    for arguments in (["score", "Why?", "--model", head_bundle], ["train", "--out", tmp_path / "adapter"]):
+        result = adapter_command(*arguments, "--server", server.url)
+        assert (result.code, result.out, "--pooling last" in result.err) == (3, "", True)
+
+
+def test_a_model_of_another_width_is_refused(server):
+    with pytest.raises(ServerError, match=r"another model.*width 32.*576"):
+        load_adapter(server=server.url)
+
+
+@pytest.mark.parametrize(
+    ("path", "reply", "cause"),
+    [
+        ("/props", (503, {"error": {"message": "Loading model"}}), r"not ready \(Loading model\)"),
+        ("/props", (401, {}), "LLAMA_API_KEY"),
+        ("/props", (200, "a web page"), "not that of a recent llama-server"),
+        ("/embedding", (501, {}), "--embeddings --pooling last"),
+        ("/embedding", (200, [{"embedding": [[None]]}]), "not that of a recent llama-server"),
+        ("/embedding", (500, {"error": "out of memory\nand more"}), "status 500: out of memory$"),
+    ],
+)
+def test_a_servers_failure_is_named(server, head_bundle, path, reply, cause):
+    server.replies[path] = reply
+    with pytest.raises(ServerError, match=cause):
+        load_adapter(head_bundle, server=server.url)
+
+
+def test_a_server_that_is_down_or_slow_is_named(server, head_bundle):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))  # ours, and not listening
+        with pytest.raises(ServerError, match="no server is listening"):
+            load_adapter(head_bundle, server=f"127.0.0.1:{closed.getsockname()[1]}")
+    server.delay = 0.3
+    with pytest.raises(ServerError, match=r"no reply within 0\.05 seconds"):
+        load_adapter(head_bundle, server=server.url, timeout=0.05)
+
+
+def test_a_refused_prompt_is_bad_input_and_not_a_broken_server(server, head_bundle):
+    adapter = load_adapter(head_bundle, server=server.url)
+    server.replies["/embedding"] = (400, {"error": {"message": "it exceeds the context size"}})
+    with pytest.raises(InputError, match="exceeds the context size"):
+        adapter.score("Why?")
+    with pytest.raises(InputError, match="not valid Unicode"):
+        adapter.score("\ud800")
+
+
+def test_only_the_given_url_gets_a_request_and_the_key(serve, head_bundle, monkeypatch):
+    server, other = serve(), serve()
+    for name in ("http_proxy", "HTTP_PROXY", "ALL_PROXY"):
+        monkeypatch.setenv(name, other.url)
+    monkeypatch.setenv("no_proxy", "")
+    monkeypatch.setenv("LLAMA_API_KEY", "key")
+    adapter = load_adapter(head_bundle, server=server.url)
+    server.replies["/embedding"] = (307, {}, ("Location", f"{other.url}/embedding"))
+    with pytest.raises(ServerError, match="redirects"):
+        adapter.score("Why?")
+    assert other.requests == []
+    assert {key for _, key in server.requests} == {"Bearer key"}
