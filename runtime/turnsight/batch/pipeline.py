@@ -16,6 +16,7 @@ from typing import Self
 
 from turnsight import readers
 from turnsight.batch.cache import Cache
+from turnsight.batch.folding import with_current_repository
 from turnsight.readers import STANDARD_INPUT, Found, find_files
 from turnsight.scoring.model import Model, StrPath, load
 from turnsight.scoring.results import FileResult, FileStatus
@@ -151,7 +152,8 @@ def _score_in_order(
             progress(done, total)
         for source in sources:
             if source not in sizes:  # another process may have cleared the cache since we looked
-                yield cache.get(keys[source], source) or score(model, source)
+                cached = cache.get(keys[source], source)
+                yield with_current_repository(cached) if cached else score(model, source)
                 continue
             while source not in ready:  # a file that overtakes a long one is cached without waiting for it
                 result = next(fresh)

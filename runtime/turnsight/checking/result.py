@@ -214,6 +214,8 @@ def _masked(score: Score) -> Score:
         session_id=hide(score.session_id),
         agent=mask(score.agent),
         project=hide(score.project),
+        repository=hide(score.repository),
+        remote=hide(score.remote),
         agent_model=hide(score.agent_model),
         text=text and Text(mask(text.request), hide(text.answer), hide(text.reply)),
     )

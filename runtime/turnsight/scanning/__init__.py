@@ -7,6 +7,7 @@ from dataclasses import replace
 from datetime import date, datetime
 from pathlib import Path
 
+from turnsight.batch.folding import with_folded_repositories
 from turnsight.batch.pipeline import Paths, Progress, as_model, as_paths, discover, list_files, score_files
 from turnsight.batch.quotes import Quotes
 from turnsight.batch.repeats import reading, timestamp, without_repeats
@@ -55,8 +56,9 @@ def scan(
     # The newest files go first, so that a scan that is stopped early is still of use.
     modified = {file.source: modified_at(file.source) for file in files}
     files.sort(key=lambda file: -modified[file.source])
+    preview = selection.preview(modified)
     for index, file in enumerate(files):
-        if not file.result and not selection.may_hold(file.source, modified[file.source]):
+        if not file.result and file.source in preview.excluded:
             files[index] = file.skipped(FileStatus.FILTERED_OUT)
 
     results: list[FileResult] = []
@@ -72,6 +74,7 @@ def scan(
         for file in files[len(results) :]:
             results.append(file.result or FileResult(file.source, status=FileStatus.NOT_REACHED))
 
+    results = with_folded_repositories(results, preview.folders)
     distinct = _dated_turns(results, modified)
     turns = [turn for turn in distinct if selection.holds(turn.score, turn.when)]
     if text:

@@ -42,7 +42,7 @@ _REPLIES_FOR_A_BIN = 30
 
 _GROUPINGS: dict[str, Callable[[DatedTurn], str | None]] = {
     "week": lambda item: (item.when.date() - timedelta(item.when.weekday())).isoformat(),
-    "project": lambda item: item.score.project,
+    "project": lambda item: item.score.repository,
     "agent": lambda item: item.score.agent,
     "agent_model": lambda item: item.score.agent_model,
 }

@@ -2,15 +2,16 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
-from typing import Self
+from typing import NamedTuple, Self
 
 from turnsight.batch.pipeline import agent_names
 from turnsight.batch.quotes import can_reread
 from turnsight.errors import InputError
 from turnsight.readers import identity_files, peek_session
+from turnsight.repositories import Folder, fold_folders, is_checked_out, remote_name, repository_of
 from turnsight.scoring.results import Score
 
 _DAY = 86_400
@@ -46,22 +47,42 @@ class Selection:
 
     def holds(self, score: Score, when: datetime) -> bool:
         in_time = not (self.since and when < self.since) and not (self.until and when >= self.until)
-        return in_time and self._holds_session(score.agent, score.project)
+        return in_time and self._holds_session(score.agent, score.project, score.repository)
 
-    def may_hold(self, source: str, modified: float) -> bool:
-        """False only where none of the file's turns can be selected, so that it need not be scored."""
+    def preview(self, modified: Mapping[str, float]) -> "Preview":
+        """Looks at each file's time and first records, so that files that cannot count are not scored."""
         # The extra day allows for a transcript whose times are in another time zone.
-        if self.since and _TRUE_FILE_TIMES_FROM < modified < self.since.timestamp() - _DAY:
-            return False
-        if not (self.agents or self.projects) or not can_reread(source):
-            return True
-        session = peek_session(source)
-        return not session or self._holds_session(session.agent, session.project)
+        since = self.since.timestamp() - _DAY if self.since else 0
+        excluded = {source for source, when in modified.items() if _TRUE_FILE_TIMES_FROM < when < since}
+        if not (self.agents or self.projects):
+            return Preview(excluded, [])
+        peeked = (
+            (source, peek_session(source)) for source in modified.keys() - excluded if can_reread(source)
+        )
+        sessions = {source: session for source, session in peeked if session}
+        folders = {
+            source: Folder(it.project, remote_name(it.repository_url)) for source, it in sessions.items()
+        }
+        known = [*folders.values(), *(Folder(path) for path in self.projects if is_checked_out(path))]
+        repositories = fold_folders(known)
+        for source, session in sessions.items():
+            if not self._holds_session(session.agent, session.project, repositories[folders[source]]):
+                excluded.add(source)
+        return Preview(excluded, known)
 
-    def _holds_session(self, agent: str, project: str | None) -> bool:
+    def _holds_session(self, agent: str, *names: str | None) -> bool:
         if self.agents and agent not in self.agents:
             return False
-        return not self.projects or any(_is_project(wanted, project or "") for wanted in self.projects)
+        return not self.projects or any(
+            _is_project(wanted, name or "") for wanted in self.projects for name in names
+        )
+
+
+class Preview(NamedTuple):
+    excluded: set[str]
+    """The files that hold no turn of the selection."""
+    folders: list[Folder]
+    """Where the sessions ran, the excluded ones too: they help to tell which repository a folder is in."""
 
 
 def parse_moment(value: str | date | None, option: str, *, end_of_day: bool = False) -> datetime | None:
@@ -90,9 +111,12 @@ def modified_at(source: str) -> float:
 
 
 def _parse_project(text: str) -> str:
-    """`.` and other paths from here become absolute; a name stays as it is."""
+    """A path, such as `.`, becomes the absolute path of its repository. A name stays as it is."""
     is_path = os.path.isabs(text) or re.match(r"\.\.?($|[/\\])", text)  # noqa: PTH117
-    return os.path.abspath(text) if is_path else text  # noqa: PTH100 - agents record links unresolved too
+    if not is_path:
+        return text
+    folder = os.path.abspath(text)  # noqa: PTH100 - agents record links unresolved too
+    return (is_checked_out(folder) and repository_of(folder)) or folder
 
 
 def _is_project(wanted: str, project: str) -> bool:

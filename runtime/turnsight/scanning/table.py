@@ -20,7 +20,7 @@ _LABEL = re.compile(" {4}(?:request|answer|reply|evidence) ++| ++")
 def scan_lines(result: ScanResult, top: int, *, text: bool) -> Iterator[str]:
     listed = (*result.unanswered[:top], *result.corrected[:top]) if text else ()
     quotes = Quotes(item.score for item in listed)
-    projects = wording.project_names(item.score.project for item in result.turns)
+    projects = wording.project_names(item.score.repository for item in result.turns)
     if stopped := wording.stopped(result):
         yield f"{stopped}\n"
     if warning := result.model.calibration_warning:
@@ -90,7 +90,7 @@ def _turn(
     if reply and reply.p_correction is not None:
         figures = f"reading {reply.p_correction:.2f}, {figures}"
     kind = item.likeliest_kind
-    about = [figures, kind and f"likely {kind}", projects[score.project], f"{item.when:%Y-%m-%d %H:%M}"]
+    about = [figures, kind and f"likely {kind}", projects[score.repository], f"{item.when:%Y-%m-%d %H:%M}"]
     yield ""
     yield printable(f"  {', '.join(filter(None, about))}{' (interrupted)' * score.interrupted}")
     if text := quotes.of(score):

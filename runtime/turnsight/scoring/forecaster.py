@@ -9,6 +9,7 @@ from turnsight.bundle.folder import ENCODER, LEVEL2, REPLY, TOKENIZER, Bundle, f
 from turnsight.bundle.graph import Floats, Graph
 from turnsight.bundle.manifest import ForecastSpec
 from turnsight.errors import BundleError
+from turnsight.repositories import remote_name, repository_of
 from turnsight.scoring.encoder import Encoder, ReplyReader, RunningMean
 from turnsight.scoring.language import Language
 from turnsight.scoring.level2 import RECENT_REPLIES, EarlierReplies, Level2, Snapshot, turn_features
@@ -90,7 +91,8 @@ class Forecaster:
             yield from self.score(batch, trace, text=text)
 
     def score(self, batch: Sequence[Pending], trace: Trace, *, text: bool) -> Iterator[Score]:
-        spec = self.config.language
+        spec, remote = self.config.language, remote_name(trace.session.repository_url)
+        repository = repository_of(trace.session.project, remote)
         for item, logits in zip(batch, self._level2([item.snapshot for item in batch]), strict=True):
             at = item.snapshot.boundary
             p_correction, kinds = self.config.heads(logits.heads)
@@ -119,6 +121,8 @@ class Forecaster:
                 interjections=tuple(
                     InterjectionReading(said.line, self.read(said).p_correction) for said in at.interjections
                 ),
+                repository=repository,
+                remote=remote,
             )
 
     def read(self, reply: FromPerson) -> Reply:

@@ -9,7 +9,7 @@ from turnsight.bundle.graph import Floats
 from turnsight.readers.warnings import FileWarning
 from turnsight.trace.evidence import Fact
 
-ROW_VERSION = 5
+ROW_VERSION = 6
 """Raise this whenever the same events would give another row: cached results are keyed on it."""
 
 ENDINGS = {
@@ -103,6 +103,10 @@ class Score:
     """The probability that the request states a standing instruction."""
     interjections: tuple[InterjectionReading, ...] = ()
     """One for each message that the person typed during this turn."""
+    repository: str | None = None
+    """The project, with its worktrees and subfolders folded in: its main checkout, or else its remote."""
+    remote: str | None = None
+    """The project's Git remote as `host/owner/name`, where the transcript says."""
 
     @property
     def likeliest_kind(self) -> str | None:

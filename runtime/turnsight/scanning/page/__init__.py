@@ -58,7 +58,7 @@ def render_page(result: ScanResult, quotes: Quotes) -> str:
     jinja.filters.update(
         percent=wording.percent, span=wording.span, name=wording.name, printable=printable, sha256=_sha256
     )
-    projects = wording.project_names(item.score.project for item in result.turns)
+    projects = wording.project_names(item.score.repository for item in result.turns)
     return jinja.from_string(_asset("page.html.jinja")).render(
         result=result,
         wording=wording,

@@ -21,7 +21,7 @@ def page_data(result: ScanResult, quotes: Quotes, projects: Mapping[str | None, 
         if (key := (score.source, item.conversation)) not in transcripts:
             transcripts[key] = {
                 "source": printable(score.source or ""),
-                "project": projects[score.project],
+                "project": projects[score.repository],
                 "agent": wording.name(score.agent),
                 "turns": [],
             }
