@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from turnsight.readers import FileWarning, Found, WarningCode, read_traces
     from turnsight.scanning import scan
     from turnsight.scanning.result import ScanResult
+    from turnsight.scanning.rules import Rule, RulesResult, rules
     from turnsight.scoring.conversation import Conversation
     from turnsight.scoring.model import Model, load
     from turnsight.scoring.results import FileResult, FileStatus, Meaning, Reply, Score
@@ -50,6 +51,7 @@ else:
         "readers": ("FileWarning", "Found", "WarningCode", "read_traces"),
         "scanning": ("scan",),
         "scanning.result": ("ScanResult",),
+        "scanning.rules": ("Rule", "RulesResult", "rules"),
         "scoring.conversation": ("Conversation",),
         "scoring.model": ("Model", "load"),
         "scoring.results": ("FileResult", "FileStatus", "Meaning", "Reply", "Score"),
@@ -91,6 +93,8 @@ __all__ = [
     "Meaning",
     "Model",
     "Reply",
+    "Rule",
+    "RulesResult",
     "ScanResult",
     "Score",
     "ServerError",
@@ -106,5 +110,6 @@ __all__ = [
     "load",
     "load_adapter",
     "read_traces",
+    "rules",
     "scan",
 ]

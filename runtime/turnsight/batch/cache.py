@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeVar
 
 import msgspec
 
@@ -32,6 +32,8 @@ _BUSY_SECONDS = 2
 _WRITE_EVERY_SECONDS = 1
 # A newer file is not cached: a second change within one tick of the file system's clock keeps its times.
 _SETTLE_NS, _COARSE_SETTLE_NS = 20_000_000, 2_000_000_000
+
+_Stored = TypeVar("_Stored")
 
 
 class Key(NamedTuple):
@@ -100,28 +102,39 @@ class Cache:
         """Returns None for a pipe, a missing file, or a file that has only just changed."""
         return _file_key(source, self._settings) if self._settings else None
 
-    def has(self, key: Key | None) -> bool:
-        return self._payload(key) is not None
+    def named_key(self, name: str, *state: object) -> Key:
+        """A key for `load` and `store`. A new `state` replaces what was stored under the same `name`."""
+        return Key(_digest(name, self._settings), _digest(READER_VERSION, state))
 
-    def get(self, key: Key | None, source: str) -> FileResult | None:
+    def load(self, key: Key | None, form: type[_Stored]) -> _Stored | None:
         with suppress(msgspec.DecodeError):
             if payload := self._payload(key):
-                return msgspec.json.decode(payload, type=FileResult).renamed(source)
+                return msgspec.json.decode(payload, type=form)
         return None
 
-    def put(self, key: Key | None, result: FileResult) -> None:
-        """Stores a result without its path. An error is not stored, as its cause may be outside the file."""
-        if not key or result.error or any(score.text for score in result.scores):
-            return
-        if key != self.key(result.source):  # the file changed while we read it
-            return
+    def store(self, key: Key, value: object) -> None:
+        """The caller makes sure that `value` holds no text from a transcript."""
         try:
-            payload = msgspec.json.encode(result.renamed(""))
+            payload = msgspec.json.encode(value)
         except UnicodeEncodeError:  # the session is named after a file whose name is not UTF-8
             return
         self._unwritten.append((*key, _checksum(key, payload), payload))
         if time.monotonic() - self._written_at >= _WRITE_EVERY_SECONDS:
             self._write()
+
+    def has(self, key: Key | None) -> bool:
+        return self._payload(key) is not None
+
+    def get(self, key: Key | None, source: str) -> FileResult | None:
+        result = self.load(key, FileResult)
+        return result and result.renamed(source)
+
+    def put(self, key: Key | None, result: FileResult) -> None:
+        """Stores a result without its path. An error is not stored, as its cause may be outside the file."""
+        if not key or result.error or any(score.text for score in result.scores):
+            return
+        if key == self.key(result.source):  # otherwise the file changed while we read it
+            self.store(key, result.renamed(""))
 
     def _payload(self, key: Key | None) -> bytes | None:
         if not (key and self._db):

@@ -144,7 +144,7 @@ def _score_in_order(
     with ExitStack() as stack:
         cache = stack.enter_context(Cache(cache_settings))
         keys = {source: cache.key(source) for source in sources}
-        sizes = {source: _size(source) for source in sources if not cache.has(keys[source])}
+        sizes = {source: size_of(source) for source in sources if not cache.has(keys[source])}
         done, total = 0, sum(sizes.values())
         fresh = stack.enter_context(closing(_score_uncached(model, score, sizes, processes)))
         ready: dict[str, FileResult] = {}
@@ -191,7 +191,7 @@ def _can_share(sources: Collection[str]) -> bool:
     return len(sources) > 1 and not has_pipe
 
 
-def _size(source: str) -> int:
+def size_of(source: str) -> int:
     try:
         return os.path.getsize(source)  # noqa: PTH202
     except OSError:  # reading the file will report the error

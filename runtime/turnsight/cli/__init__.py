@@ -24,6 +24,7 @@ _COMMANDS = {
     "score": ("score", "score"),
     "convert": ("score", "convert"),
     "scan": ("scan", "scan"),
+    "rules": ("rules", "rules"),
     "check": ("check", "check"),
     "serve": ("serve", "serve"),
     "hook": ("hook", "app"),

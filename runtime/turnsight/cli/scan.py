@@ -34,25 +34,30 @@ from turnsight.scoring.results import FileStatus
 _INTERRUPTED = 130  # the exit code that a shell gives for Ctrl-C
 _MIN_WIDTH = 40
 
+# `rules` selects its turns in the same way.
+PathsArgument = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="PATH...", help="Transcripts or folders. Default: this machine's history."),
+]
+ProjectsOption = Annotated[
+    list[str] | None,
+    typer.Option("--project", metavar="NAME", help="Part of a project's path, or a folder such as `.`."),
+]
+AgentsOption = Annotated[
+    list[str] | None, typer.Option("--agent", metavar="NAME", help="Such as claude_code or codex.")
+]
+SinceOption = Annotated[
+    str | None, typer.Option("--since", metavar="DATE", help="Such as 2026-09-14, 30d or 4w.")
+]
+UntilOption = Annotated[str | None, typer.Option("--until", metavar="DATE", help="The last day to count.")]
+
 
 def scan(
-    paths: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="PATH...", help="Transcripts or folders. Default: this machine's history."),
-    ] = None,
-    projects: Annotated[
-        list[str] | None,
-        typer.Option("--project", metavar="NAME", help="Part of a project's path, or a folder such as `.`."),
-    ] = None,
-    agents: Annotated[
-        list[str] | None, typer.Option("--agent", metavar="NAME", help="Such as claude_code or codex.")
-    ] = None,
-    since: Annotated[
-        str | None, typer.Option("--since", metavar="DATE", help="Such as 2026-09-14, 30d or 4w.")
-    ] = None,
-    until: Annotated[
-        str | None, typer.Option("--until", metavar="DATE", help="The last day to count.")
-    ] = None,
+    paths: PathsArgument = None,
+    projects: ProjectsOption = None,
+    agents: AgentsOption = None,
+    since: SinceOption = None,
+    until: UntilOption = None,
     compare: Annotated[
         str | None, typer.Option("--compare", metavar="DATE", help="Set the time before against the rest.")
     ] = None,
@@ -102,7 +107,7 @@ def scan(
     try:
         _print_result(result, output, html, top, text=text is not False)
     finally:
-        _print_counts(result, verbose=verbose, discovered=not paths)
+        print_counts(result, verbose=verbose, discovered=not paths)
     if result.file_counts[FileStatus.NOT_REACHED]:
         tell("stopped" + "; what was finished is cached, so the next scan goes on from here" * (not no_cache))
         raise typer.Exit(_INTERRUPTED)
@@ -127,7 +132,7 @@ def _print_result(
         tell(f"wrote {html}" + "; it quotes your transcripts, and --no-text does not" * text)
 
 
-def _print_counts(result: ScanResult, *, verbose: bool, discovered: bool) -> None:
+def print_counts(result: ScanResult, *, verbose: bool, discovered: bool) -> None:
     if not result.files:
         places = f" in {', '.join(str(home.folder) for home in homes().values())}; name a file or folder"
         tell(f"found no transcript{places * discovered}")

@@ -1,0 +1,182 @@
+"""Looks for a rule in the files that agents read, and counts how often it was said after it was added."""
+
+import os
+import re
+import subprocess
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from turnsight.batch.cache import Cache
+from turnsight.errors import InputError
+from turnsight.files import read_text
+from turnsight.masking import mask
+from turnsight.readers.files import configured_path
+from turnsight.scanning.rules.sentences import (
+    FENCED_CODE,
+    VERSION,
+    Vectors,
+    is_latin,
+    pack_vector,
+    split_line,
+)
+from turnsight.scanning.selection import modified_at
+from turnsight.scoring.model import Model
+from turnsight.scoring.results import Score
+
+if TYPE_CHECKING:
+    from turnsight.scanning.result import DatedTurn
+    from turnsight.scanning.rules import Instance
+
+_IN_REPOSITORY = (
+    "CLAUDE.md",
+    "CLAUDE.local.md",
+    ".claude/CLAUDE.md",
+    ".claude/rules/**/*.md",
+    "AGENTS.md",
+    "GEMINI.md",
+    ".github/copilot-instructions.md",
+)
+# For each agent: the variable that moves its folder, the default folder, and the person's own file in it.
+_PERSONAL = {
+    "claude_code": ("CLAUDE_CONFIG_DIR", "~/.claude", "CLAUDE.md"),
+    "codex": ("CODEX_HOME", "~/.codex", "AGENTS.md"),
+    "gemini": ("GEMINI_CLI_HOME", "~", ".gemini/GEMINI.md"),
+}
+_SAME_MEANING = 0.65
+_MAX_SENTENCES = 2000  # of one file; this bounds the time
+_GIT_SECONDS = 5
+_OFFLINE = {"GIT_ALLOW_PROTOCOL": "", "GIT_NO_LAZY_FETCH": "1"}  # a partial clone would fetch what it lacks
+
+
+@dataclass(frozen=True, slots=True)
+class Written:
+    """A line of an instruction file that seems to state a rule."""
+
+    path: str
+    line: int
+    text: str
+    repository: str | None
+    agent: str | None
+    """It is set in place of `repository` for a person's own file, which this agent reads everywhere."""
+    added: datetime
+    """When the line last changed. It may be older, so the two counts below may be too low."""
+    dated_by: str
+    """It is "git", or "file" if the line is in no commit and `added` is the time of the file."""
+    said_since: int = 0
+    conversations_since: int = 0
+    """How many conversations this file applied to after `added`, whether or not the rule came up."""
+
+    def covers(self, said: "Instance | Score") -> bool:
+        return said.agent == self.agent if self.agent else said.repository == self.repository
+
+
+class _File(NamedTuple):
+    path: Path
+    repository: str | None
+    agent: str | None
+
+
+class _Content(NamedTuple):
+    sentences: list[tuple[int, str]]
+    """Each with the number of its line."""
+    vectors: Vectors | None
+
+
+class InstructionFiles:
+    """Reads each file once, and only if a rule that is shown was said where the file applies."""
+
+    def __init__(self, model: Model, store: Cache, turns: Sequence["DatedTurn"]) -> None:
+        self.warnings: list[str] = []
+        self._model, self._store, self._turns = model, store, turns
+        self._content = cache(self._read)
+
+    def search(
+        self, wordings: Vectors, instances: Sequence["Instance"]
+    ) -> tuple[tuple[str, ...], tuple[Written, ...]]:
+        """The paths that were searched, and the closest line of each file that has the rule."""
+        checked, written = [], []
+        for file in _files_for(instances):
+            if (content := self._content(file.path)) is None:
+                continue
+            checked.append(str(file.path))
+            if content.vectors is not None:
+                similarity = content.vectors.similarity(wordings).max(axis=1)
+                if similarity.max() >= _SAME_MEANING:
+                    written.append(self._written(file, *content.sentences[similarity.argmax()], instances))
+        return tuple(checked), tuple(written)
+
+    def _written(self, file: _File, line: int, text: str, instances: Sequence["Instance"]) -> Written:
+        committed = _committed_at(file.path, line)
+        added = datetime.fromtimestamp(committed or modified_at(str(file.path))).astimezone()
+        dated_by = "git" if committed else "file"
+        found = Written(str(file.path), line, text, file.repository, file.agent, added, dated_by)
+        later = (turn for turn in self._turns if turn.when > added)
+        conversations = {turn.conversation for turn in later if found.covers(turn.score)}
+        said = sum(found.covers(instance) and instance.time > added for instance in instances)
+        return replace(found, said_since=said, conversations_since=len(conversations))
+
+    def _read(self, path: Path) -> _Content | None:
+        try:
+            sentences = list(_sentences(read_text(path)))
+        except InputError as error:
+            self.warnings.append(f"{error}; it was not searched for rules")
+            return None
+        if len(sentences) > _MAX_SENTENCES:
+            self.warnings.append(f"{path}: only its first {_MAX_SENTENCES:,} sentences were searched")
+            del sentences[_MAX_SENTENCES:]
+        texts = [text for _, text in sentences]
+        key = self._store.named_key(f"instructions {path}", VERSION, texts)
+        if (packed := self._store.load(key, list[bytes])) is None:
+            packed = [pack_vector(self._model.meaning(text).vector) for text in texts]
+            self._store.store(key, packed)
+        return _Content(sentences, Vectors.of(packed, list(map(is_latin, texts))) if texts else None)
+
+
+def _files_for(instances: Sequence["Instance"]) -> list[_File]:
+    files = []
+    for repository in dict.fromkeys(said.repository for said in instances):
+        # A repository that is known only by its remote has no folder. `//host` would use the network.
+        if repository and Path(repository).is_absolute() and not re.match(r"[/\\]{2}", repository):
+            with suppress(OSError, ValueError):
+                for pattern in _IN_REPOSITORY:
+                    files += (
+                        _File(path, repository, None) for path in sorted(Path(repository).glob(pattern))
+                    )
+    for agent in dict.fromkeys(said.agent for said in instances):
+        if agent in _PERSONAL:
+            variable, folder, name = _PERSONAL[agent]
+            files.append(_File(configured_path(variable, folder) / name, None, agent))
+    # CLAUDE.md is often a link to AGENTS.md, and Git has the history of the lines under the second name.
+    real = (file._replace(path=Path(os.path.realpath(file.path))) for file in files)
+    return [file for file in dict.fromkeys(real) if os.path.isfile(file.path)]  # noqa: PTH113 - it never raises
+
+
+def _sentences(markdown: str) -> Iterator[tuple[int, str]]:
+    text = FENCED_CODE.sub(lambda code: "\n" * code[0].count("\n"), markdown)
+    for number, line in enumerate(text.split("\n"), 1):
+        plain = mask(line).lstrip("#> \t").replace("**", "")
+        yield from ((number, sentence) for sentence in split_line(plain))
+
+
+def _committed_at(path: Path, line: int) -> int | None:
+    """When the line last changed, or None if it is in no commit or Git is not there."""
+    blame = ["blame", "--porcelain", "--no-textconv", "-w", "-M", f"-L{line},{line}", "--", path.name]
+    with suppress(OSError, subprocess.SubprocessError):
+        output = subprocess.run(
+            ["git", "-c", "core.fsmonitor=false", *blame],
+            cwd=path.parent,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            env=os.environ | _OFFLINE,
+            timeout=_GIT_SECONDS,
+            check=True,
+        ).stdout
+        time = re.search(rb"^author-time (\d{1,10})$", output, re.MULTILINE)
+        if time and not output.startswith(b"0" * 40):
+            return int(time[1])
+    return None
