@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from turnsight.readers import read_traces
 from turnsight.trace import event_to_json
 
@@ -52,3 +54,18 @@ def read(path):
     """The events without their lines, which a file's layout may move, and the warnings."""
     warnings = []
     return [event_to_json(event) for event in events_of(path, warnings.append)], warnings
+
+
+def added(folder, base, *records):
+    """The events that `records` add to a whole conversation."""
+    return story(folder, [*base, *records])[len(story(folder, base)) :]
+
+
+def markdown_added(folder, base, more):
+    known = len(events_of(save(folder, base), pytest.fail))
+    return [brief(event) for event in events_of(save(folder, base + more), pytest.fail)[known:]]
+
+
+def assert_only_a_reply_holds(words, path):
+    """A forecast sees every event before the reply, so none of those may hold the reply's words."""
+    assert [event.kind for event in events_of(path) if words in repr(event)] == ["user_turn"]

@@ -7,7 +7,7 @@ from readers.reading import events_of
 # What a person sent in each, counted from the file and not by its reader.
 PROMPTS = {
     "aider/afi-core.chat.history.md": 28,
-    "aider/aider-own-head.chat.history.md": 26,
+    "aider/aider-own-head.chat.history.md": 29,  # four are a `/test` that the model answered
     "aider/four-turns.chat.history.md": 4,
     "atif/openhands.json": 1,
     "atif/terminus2.json": 1,

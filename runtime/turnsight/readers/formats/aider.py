@@ -1,24 +1,44 @@
-"""Reads Aider's Markdown chat history.
-
-The person's lines start with `#### `, Aider's own lines start with `> `, and the model's have no mark.
-Nothing is escaped. Aider ends the marked lines with two spaces, which a model's headings and quotes lack.
-"""
+"""Reads Aider's Markdown chat history. Each run of Aider is a conversation."""
 
 import re
 from collections.abc import Iterator
+from itertools import groupby
 
 from turnsight.readers.base import NewConversation, Reader
 from turnsight.readers.fields import Record, iso_time
+from turnsight.readers.formats.aider_speakers import (
+    COMMANDS_WITH_A_REQUEST,
+    CONFIRMATION,
+    EDIT_FAILED,
+    WATCHED_REQUEST,
+    speakers,
+)
 from turnsight.readers.warnings import Damage
+from turnsight.readers.wrappers import Wrappers
 from turnsight.trace import Assistant, Event, Harness, UserTurn, diff, tool_call, tool_result
 from turnsight.trace.tools import replacement_hunk
 
 _HEADER = "# aider chat started at "
-_COMMANDS_WITH_A_REQUEST = ("/ask", "/code", "/architect", "/context", "/help")
+_WRAPPERS = Wrappers(
+    prefixes=(
+        "# Fix any errors below, if possible.",  # from `/lint`
+        "I ran this command:\n",
+        'Find the "AI" comments below (marked with',
+        "I've written your instructions in comments in the code",
+    ),
+    messages=("<blank>",),
+)
+_COMMANDS_THAT_MAY_BE_ANSWERED = ("/lint", "/test")
+_HELP_CONTEXT = "# Question: "
+_END_OF_REASONING = re.compile(r"</think[\w-]*+>")
+_LONGER_THAN_A_COINCIDENCE = 40
+
 _MODEL = re.compile(r"(?:Main model|Models?): (\S+)")
-_CONFIRMATION = "? (Y)es/(N)o"
 _APPLIED = "Applied edit to "
-_EDIT_FAILED = "The LLM did not conform to the edit format."
+_ANSWERED_NO = re.compile(r"\]: [nsd]\w*+$")  # no, skip all, or don't ask again
+_ASKS_TO_RUN = "Run shell command"
+_ASKS_TO_EDIT = ("Create new file?", "Allow edits to ", "Allow creation of new file")
+_ASKS_TO_FOLLOW_THE_PLAN = "Edit the files?"
 
 
 class AiderReader(Reader):
@@ -26,102 +46,122 @@ class AiderReader(Reader):
 
     def __init__(self, source: str | None, damage: Damage) -> None:
         super().__init__(source, damage)
-        self._speaker = "aider"
+        self._begin()
+
+    def _begin(self) -> None:
         self._lines: list[str] = []
-        self._first_line: int | None = None
-        self._last_line: int | None = None
-        self._pads_lines = False  # an editor may have trimmed the spaces
-        self._in_output = False
-        self._previous = ""
+        self._line_numbers: list[int | None] = []
         self._unanswered: str | None = None
+        self._command: UserTurn | None = None  # it waits here until the model answers it
+        self._answer = ""
+        self._has_architect = False
+        self._subject = ""  # Aider shows a command or a path, and then asks about it
         self._hunks: dict[str, list[str]] = {}
 
     @staticmethod
     def recognises_text(lines: list[str]) -> bool:
-        # A history that was trimmed opens in the middle of a chat.
-        opens_mid_chat = any(line.startswith((">", "####")) and line.endswith("  ") for line in lines[:5])
+        # A history that was cut opens in the middle of a chat.
+        marked = [line for line in lines[:5] if line.startswith((">", "####"))]
+        opens_mid_chat = len(marked) > 1 or any(line.endswith("  ") or "Tokens: " in line for line in marked)
         return any(line.startswith(_HEADER) for line in (lines if opens_mid_chat else lines[:1]))
 
     def read(self, record: Record) -> Iterator[Event]:
         text: str = record["text"]
-        previous, self._previous = self._previous, text
-        padded = text.endswith("  ")
-        is_marked = padded or not self._pads_lines
         if text.startswith(_HEADER):
             yield from self.finish()
             yield NewConversation()
+            self._begin()
             self.session.started_at = iso_time(text.removeprefix(_HEADER).strip())
-            self._in_output, self._unanswered = False, None
-        elif (text.startswith("#### ") or text == "####") and is_marked:
-            self._pads_lines, self._in_output = padded, False
-            if self._speaker != "person" or not previous.startswith("####"):
-                yield from self._switch("person")
-            self._add(text[5:].removesuffix("  "))
-        elif self._in_output:  # in a long output, only the first line is quoted and only the last is padded
-            self._in_output = not padded or not text[-3:].strip()
-        elif (text.startswith("> ") or text == ">") and (
-            is_marked or (self._speaker != "model" and previous)
-        ):
-            self._pads_lines |= padded
-            self._in_output = self._pads_lines and not padded
-            was_answering = self._speaker == "model" or self._unanswered is not None
-            if text[2:].strip():
-                yield from self._switch("aider")
-                yield from self._notice(text[2:].strip(), was_answering)
-        elif self._speaker == "model" or (text.strip() and self._chat_has_begun):
-            if self._speaker != "model":
-                yield from self._switch("model")
-            self._add(text)
-
-    @property
-    def _chat_has_begun(self) -> bool:
-        """False at the top of a trimmed file, which holds only the end of an earlier turn."""
-        return bool(self.session.started_at or self.found_events or self._speaker == "person")
+        else:
+            self._lines.append(text)
+            self._line_numbers.append(self.line)
 
     def finish(self) -> Iterator[Event]:
-        return self._switch("aider")
+        has_begun = bool(self.session.started_at)  # a file that was cut opens with the end of an earlier turn
+        was_answering = False
+        for speaker, group in groupby(speakers(self._lines, self._note_ambiguous), lambda line: line[1]):
+            lines = [(self._line_numbers[index], text) for index, _, text in group]
+            if not (filled := [(number, text) for number, text in lines if text.strip()]):
+                continue
+            texts = [text for _, text in lines]
+            if speaker == "person":
+                self.line, has_begun = filled[0][0], True
+                yield from self._typed("\n".join(texts).strip())
+            elif speaker == "aider":
+                for self.line, text in filled:
+                    yield from self._notice(text, was_answering or self._unanswered is not None)
+                    was_answering, self._subject = False, text
+            elif has_begun:
+                self.line = filled[-1][0]
+                yield from self._answered(texts)
+            was_answering = speaker == "model" and has_begun
 
-    def _add(self, text: str) -> None:
-        self._lines.append(text)
-        if text.strip():
-            self._last_line = self.line
-
-    def _switch(self, speaker: str) -> Iterator[Event]:
-        """End the current message, yield its events, and start one from `speaker`."""
-        text = "\n".join(self._lines).strip()
-        if self._speaker == "person":
-            yield from self._typed(text)
-        elif self._speaker == "model":
-            self._unanswered, self._hunks = None, _edit_blocks(self._lines)
-            yield Assistant(text, line=self._last_line)
-        self._speaker, self._lines, self._first_line = speaker, [], self.line
+    def _note_ambiguous(self, index: int) -> None:
+        cause = "the two spaces at the end of Aider's lines were trimmed, so it is unclear who wrote this"
+        self.damage.note(self._line_numbers[index], cause)
 
     def _typed(self, text: str) -> Iterator[Event]:
-        if text == "/undo":
-            yield Harness("denial", line=self._first_line)
-        if _CONFIRMATION in text and "\n" not in text:  # Aider repeats its question with a saved answer
+        is_saved_answer = CONFIRMATION in text and "\n" not in text  # Aider also writes it as a notice
+        if is_saved_answer or self._is_repeated(text):
             return
+        if text == "/undo":
+            yield Harness("denial")
         if text.startswith(("/", "!")):
             name, *request = text.split(maxsplit=1)
-            text = request[0] if request and name in _COMMANDS_WITH_A_REQUEST else ""
-        if text not in ("", "<blank>", self._unanswered):  # `/ask` writes its question a second time
-            self._unanswered = text
-            yield UserTurn(text, line=self._first_line)
+            self._has_architect |= "architect" in text
+            self._command = UserTurn(text, line=self.line) if name in _COMMANDS_THAT_MAY_BE_ANSWERED else None
+            text = request[0] if request and name in COMMANDS_WITH_A_REQUEST else ""
+        if text and not _WRAPPERS.is_machine_text(text):
+            self._unanswered, self._command, self._answer = text, None, ""
+            yield UserTurn(text)
+
+    def _is_repeated(self, text: str) -> bool:
+        """Whether Aider wrote this message, to pass on the person's question or the architect's plan."""
+        if self._unanswered:
+            return text == self._unanswered or text.startswith(_HELP_CONTEXT + self._unanswered)
+        is_the_answer = "".join(text.split()) == "".join(_END_OF_REASONING.split(self._answer)[-1].split())
+        return is_the_answer and (self._has_architect or len(text) > _LONGER_THAN_A_COINCIDENCE)
+
+    def _answered(self, lines: list[str]) -> Iterator[Event]:
+        if self._command:
+            yield self._command
+        self._unanswered = self._command = None
+        self._answer, self._hunks = "\n".join(lines).strip(), _edit_blocks(lines)
+        yield Assistant(self._answer)
 
     def _notice(self, text: str, was_answering: bool) -> Iterator[Event]:
         if text.startswith(_APPLIED):
             path = text.removeprefix(_APPLIED)
             yield tool_call("edit", {"path": path})
             yield diff(path, self._hunks.pop(path, []))
-        elif text.startswith(_EDIT_FAILED):
+        elif text.startswith(EDIT_FAILED):
             yield tool_result(text, "error")
         elif text.startswith("Running "):
             yield tool_call("shell", {"command": text.removeprefix("Running ")})
         elif text.startswith("^C") and was_answering:  # otherwise the person is leaving the prompt
             self._unanswered = None
             yield Harness("interrupt")
+        elif text == WATCHED_REQUEST:  # the request is a comment in a source file, which the history lacks
+            self._command = UserTurn("", missing=True, line=self.line)
+        elif CONFIRMATION in text:
+            yield from self._confirmation(text)
         elif model := _MODEL.match(text):
             self.session.model = model[1]
+            self._has_architect |= "architect" in text
+
+    def _confirmation(self, text: str) -> Iterator[Event]:
+        self._has_architect |= text.startswith(_ASKS_TO_FOLLOW_THE_PLAN)
+        if not _ANSWERED_NO.search(text):
+            return
+        if text.startswith(_ASKS_TO_RUN):
+            # There is no denial by the person here, because `--yes-always` answers this question with no.
+            yield tool_call("shell", {"command": self._subject})
+            yield tool_result("The command was not run.", "denied")
+        elif text.startswith(_ASKS_TO_EDIT):
+            yield tool_call("edit", {"path": self._subject})
+            yield from self.calls.refused(None)
+        elif text.startswith(_ASKS_TO_FOLLOW_THE_PLAN):
+            yield Harness("denial")
 
 
 def _edit_blocks(lines: list[str]) -> dict[str, list[str]]:
