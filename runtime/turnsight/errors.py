@@ -25,6 +25,10 @@ class EmptyFileError(UnknownFormatError):
     """A file holds nothing but white space."""
 
 
+class UnknownStoreError(UnknownFormatError):
+    """An SQLite database has tables or columns that no reader knows, as a newer agent may write."""
+
+
 class ExportError(TurnsightError):
     """A bundle could not be made, or its graphs did not agree with PyTorch."""
 

@@ -17,7 +17,7 @@ from typing import Self
 from turnsight import readers
 from turnsight.batch.cache import Cache
 from turnsight.batch.folding import with_current_repository
-from turnsight.readers import STANDARD_INPUT, Found, find_files
+from turnsight.readers import STANDARD_INPUT, FileWarning, Found, WarningCode, find_files
 from turnsight.scoring.model import Model, StrPath, load
 from turnsight.scoring.results import FileResult, FileStatus
 
@@ -40,6 +40,8 @@ class InputFile:
     """The user gave this very path, so it is also an error if the file is empty."""
     result: FileResult | None = None
     """Is set if the file does not need to be read."""
+    discovered: bool = False
+    """It was found in an agent's own folder, and the user did not ask for it."""
 
     def skipped(self, status: FileStatus, error: str | None = None) -> Self:
         return replace(self, result=FileResult(self.source, error=error, status=status))
@@ -48,7 +50,7 @@ class InputFile:
 def discover(agents: str | Iterable[str] | None = None) -> list[Found]:
     """This machine's transcripts, of these agents or of all that keep them in a fixed folder.
 
-    No file is opened. Raises `InputError` for an agent that has no such folder.
+    No transcript is opened. Raises `InputError` for an agent that has no such folder.
     """
     return list(readers.discover(None if agents is None else agent_names(agents)))
 
@@ -85,7 +87,7 @@ def list_files(paths: Paths) -> list[InputFile]:
 
     for path in as_paths(paths):
         if isinstance(path, Found):
-            add(InputFile(path.source, path.expected))
+            add(InputFile(path.source, path.expected, discovered=path.agent is not None))
             continue
         given = os.fspath(path)
 
@@ -122,9 +124,15 @@ def score_files(
 
 
 def _classify_error(result: FileResult, file: InputFile) -> FileResult:
-    """A folder may hold other files, and an agent that is opened and closed leaves an empty transcript."""
+    """A folder may hold other files, and an agent that is opened and closed leaves an empty transcript.
+
+    An agent may also move to a store that we cannot read yet. That must not fail a scan of all the agents.
+    """
     if not result.error:
         return result
+    if file.discovered and (store := FileWarning(WarningCode.UNKNOWN_STORE)) in result.coded_warnings:
+        return replace(result, error=None, warnings=(f"{result.source}: {store.sentence()}",))
+    result = replace(result, coded_warnings=())
     if not result.is_transcript and not file.expected:
         return replace(result, error=None, status=FileStatus.NOT_A_TRANSCRIPT)
     if result.status is FileStatus.NO_TURN and not file.named:

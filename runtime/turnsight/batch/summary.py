@@ -9,6 +9,7 @@ from turnsight.scoring.results import FileResult, FileStatus
 _ERRORS_TO_NAME = 5
 # A file with several of these codes is counted under the first.
 _WARNING_GROUPS = {
+    WarningCode.UNKNOWN_STORE: "are stores that this release cannot read",
     WarningCode.NO_TURN_READ: "look like transcripts, but no turn could be read",
     WarningCode.DAMAGED_RECORDS: "have damaged records, which were skipped or mended",
     WarningCode.UNKNOWN_TYPES: "have records of unknown type, which were skipped",

@@ -1,6 +1,7 @@
 """The list of readers. It chooses the reader for a file, and finds each agent's transcripts."""
 
 import os
+import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from functools import cache
@@ -9,7 +10,7 @@ from itertools import chain, islice
 
 import msgspec
 
-from turnsight.errors import EmptyFileError, InputError, UnknownFormatError
+from turnsight.errors import EmptyFileError, InputError, UnknownFormatError, UnknownStoreError, first_line
 from turnsight.readers.base import Reader
 from turnsight.readers.fields import Record
 from turnsight.readers.files import Found, Home
@@ -57,7 +58,7 @@ def homes() -> dict[str, Home]:
 
 
 def discover(agents: Iterable[str] | None = None) -> Iterator[Found]:
-    """Find the transcripts of these agents, or of all agents that have a home. No file is opened."""
+    """Find the transcripts of these agents, or of all agents that have a home. None of them is opened."""
     known = homes()
     names = list(known if agents is None else dict.fromkeys(agents))
     if unknown := [name for name in names if name not in known]:
@@ -105,12 +106,19 @@ def _store_reader(source: str, damage: Damage, stack: ExitStack) -> tuple[Reader
     store, tables = stack.enter_context(open_store(source))
     found = next((reader for reader in reader_classes() if reader.recognises_store(tables)), None)
     if not found:
-        raise UnknownFormatError(f"{source}: an SQLite database, but not one that turnsight reads")
+        raise UnknownStoreError(f"{source}: an SQLite database, but not one that turnsight reads")
     reader = found(source, damage)
 
     def records() -> Records:
         with store_errors():
-            yield from reader.store_records(store)
+            try:
+                yield from reader.store_records(store)
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorcode != sqlite3.SQLITE_ERROR:  # the store is locked or damaged
+                    raise
+                raise UnknownStoreError(
+                    f"{source}: the store has an unknown layout: {first_line(error)}"
+                ) from error
 
     return reader, records()
 

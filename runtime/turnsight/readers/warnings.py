@@ -24,6 +24,8 @@ class WarningCode(StrEnum):
     """A JSON document or a compressed stream stops before its end. `DAMAGED_RECORDS` counts it too."""
     UNFINISHED_LINE = "unfinished_line"
     """The last line is only part of a record. This is normal while the agent is still writing."""
+    UNKNOWN_STORE = "unknown_store"
+    """The file is an SQLite database whose tables or columns no reader knows."""
     NO_BOUNDARY = "no_boundary"
     """Scoring found no request that the agent acted on."""
     SUBAGENT = "subagent"
@@ -37,10 +39,16 @@ _SENTENCES = {
     WarningCode.UNKNOWN_TYPES: "skipped {count:,} {records} of unknown type ({detail})",
     WarningCode.BREAKS_OFF: "it breaks off, so its end is lost",
     WarningCode.UNFINISHED_LINE: "its last line is unfinished",
+    WarningCode.UNKNOWN_STORE: "skipped, because this release of turnsight cannot read the store's layout",
     WarningCode.NO_BOUNDARY: "no boundary: it holds no person's request that the agent acted on",
     WarningCode.SUBAGENT: "no boundary: it is a subagent's, whose prompts come from another agent",
 }
-_SKIPPED = (WarningCode.HISTORY_ELSEWHERE, WarningCode.DAMAGED_RECORDS, WarningCode.UNKNOWN_TYPES)
+_SKIPPED = (
+    WarningCode.UNKNOWN_STORE,
+    WarningCode.HISTORY_ELSEWHERE,
+    WarningCode.DAMAGED_RECORDS,
+    WarningCode.UNKNOWN_TYPES,
+)
 
 
 @dataclass(frozen=True, slots=True)

@@ -20,6 +20,7 @@ from turnsight.errors import (
     TranscriptError,
     TranscriptWarning,
     UnknownFormatError,
+    UnknownStoreError,
 )
 from turnsight.readers import FileWarning, WarningCode, describe_skipped, read_file, read_messages
 from turnsight.scoring.conversation import Conversation
@@ -118,7 +119,10 @@ class Model:
             return self._score_path(source, last=last, text=text, prompt=prompt)
         except UnknownFormatError as error:
             status = FileStatus.NO_TURN if isinstance(error, EmptyFileError) else FileStatus.NOT_A_TRANSCRIPT
-            return FileResult(source, error=str(error), is_transcript=False, status=status)
+            coded = (FileWarning(WarningCode.UNKNOWN_STORE),) if isinstance(error, UnknownStoreError) else ()
+            return FileResult(
+                source, error=str(error), is_transcript=False, status=status, coded_warnings=coded
+            )
         except TranscriptError as error:
             return FileResult(source, error=str(error), status=FileStatus.UNREADABLE)
 
