@@ -19,7 +19,7 @@ HOMES = {
 }
 OTHER_VARIABLES = (
     *("OPENCODE_DB", "OPENHANDS_PERSISTENCE_DIR", "OPENHANDS_CONVERSATIONS_DIR"),
-    *("MSWEA_GLOBAL_CONFIG_DIR", "XDG_CONFIG_HOME", "LOCALAPPDATA"),
+    *("MSWEA_GLOBAL_CONFIG_DIR", "XDG_CONFIG_HOME", "LOCALAPPDATA", "PI_CODING_AGENT_SESSION_DIR"),
 )
 
 
@@ -62,6 +62,21 @@ def test_the_other_homes(home, monkeypatch):
     ]
     touch(home, *files, ".openhands/conversations/1/events/event-0-x.json")
     assert sorted(below(home, discover())) == sorted([*files, ".openhands/conversations/1/events"])
+
+
+def test_geminis_sandbox_and_the_folder_that_pi_was_given_are_searched_too(home, monkeypatch):
+    usual = [".cache/.gemini/tmp/r/chats/session-1.jsonl", ".pi/agent/sessions/r/1.jsonl"]
+    touch(home, *usual, "set/1.jsonl", "variable/1.jsonl", "1.jsonl")
+    monkeypatch.chdir(home)
+    for setting, found in (
+        ('{"sessionDir": "~/set"}', ["set/1.jsonl"]),
+        ('{"sessionDir": "set"}', []),
+        ("{", []),
+    ):
+        (home / ".pi/agent/settings.json").write_text(setting)
+        assert below(home, discover()) == [*usual, *found]
+    monkeypatch.setenv("PI_CODING_AGENT_SESSION_DIR", "~/variable")
+    assert below(home, discover()) == [*usual, "variable/1.jsonl"]
 
 
 def test_subagents_and_second_copies_are_not_discovered(home):

@@ -1,24 +1,26 @@
 """What each of the other formats gets wrong if it is read naively."""
 
 import json
-import sqlite3
-from contextlib import closing
 
 import pytest
 
 from readers import conversation as c
-from readers.reading import brief, events_of, json_lines, read, save, story, write
-from turnsight import InputError, TranscriptError, TranscriptWarning, UnknownFormatError
+from readers.reading import (
+    added,
+    assert_only_a_reply_holds,
+    brief,
+    events_of,
+    json_lines,
+    markdown_added,
+    read,
+    save,
+    story,
+    write,
+)
+from turnsight import InputError, TranscriptError, TranscriptWarning
 from turnsight.readers import identity_files, read_messages, read_traces
 
 SECRET = "never touch that file"
-
-
-def added(folder, base, *records):
-    """The events that `records` add to a whole conversation."""
-    events = story(folder, [*base, *records])
-    assert SECRET not in repr(events_of(folder / "chat.jsonl"))
-    return events[len(story(folder, base)) :]
 
 
 def test_a_claude_stream_skips_subagents_and_starts_a_turn_after_a_result(tmp_path):
@@ -39,40 +41,6 @@ def test_a_claude_result_alone_is_the_answer_unless_it_is_an_error(tmp_path, is_
     assert story(tmp_path, [result]) == expected
 
 
-def test_gemini_keeps_a_rewound_turn_and_ignores_a_restated_list(tmp_path):
-    restated = {"$set": {"messages": [{"id": "new", "type": "user", "content": c.ASK}]}}
-    again = {"id": "7", "type": "user", "content": "expanded", "displayContent": "see @a.py"}
-    assert added(tmp_path, c.gemini_log(), {"$rewindTo": "5"}, restated, again) == ["user see @a.py"]
-
-
-def test_gemini_commands_are_turns_only_if_answered(tmp_path):
-    typed = ["<session_context>x</session_context>", "/stats", "/usr/bin is gone", "/review"]
-    records = [{"type": "user", "content": text} for text in typed] + [{"type": "gemini", "content": "ok"}]
-    assert added(tmp_path, c.gemini_log(), *records) == [
-        "user /usr/bin is gone",
-        "user /review",
-        "assistant ok",
-    ]
-
-
-def test_geminis_own_nudges_are_no_turns(tmp_path):
-    nudges = ["System: Please continue.", "System: Potential loop detected. Details: none."]
-    assert added(tmp_path, c.gemini_log(), *({"type": "user", "content": text} for text in nudges)) == []
-
-
-@pytest.mark.parametrize("reason", ["User denied execution.", "Reason: User did not allow tool call"])
-def test_gemini_denial_and_interrupt(tmp_path, reason):
-    result = [{"functionResponse": {"response": {"error": f"[Operation Cancelled] {reason}"}}}]
-    call = {"id": "x", "name": "write_file", "args": c.EDIT, "status": "cancelled", "result": result}
-    records = [{"type": "gemini", "toolCalls": [call]}, {"type": "info", "content": "Request cancelled."}]
-    assert added(tmp_path, c.gemini_log(), *records) == [
-        "call write a.py",
-        "result denied",
-        "denial",
-        "interrupt",
-    ]
-
-
 def test_subagents_of_gemini_opencode_and_cursor_have_no_events(tmp_path):
     header, *messages = c.gemini_log()
     paths = [
@@ -82,55 +50,6 @@ def test_subagents_of_gemini_opencode_and_cursor_have_no_events(tmp_path):
     ]
     traces = [trace for path in paths for trace in read_traces(path)]
     assert [(list(trace.events), trace.session.subagent) for trace in traces] == [([], True)] * 3
-
-
-def test_opencode_synthetic_text_compaction_denial_and_abort(tmp_path):
-    state = {
-        "status": "error",
-        "input": c.RUN,
-        "error": f"The user rejected permission ... feedback: {SECRET}",
-    }
-    aborted = {"role": "assistant", "error": {"name": "MessageAbortedError"}}
-    export = c.opencode()
-    export["messages"][4:] = [
-        {"info": {"role": "user"}, "parts": [{"type": "compaction"}]},
-        {"info": {"role": "assistant", "summary": True}, "parts": c.text("so far")},
-        {"info": {"role": "user"}, "parts": [{"type": "text", "text": "Continue", "synthetic": True}]},
-        {"info": aborted, "parts": [{"type": "tool", "tool": "bash", "state": state}]},
-    ]
-    events = events_of(write(tmp_path, [export]))
-    expected = ["compaction", "call run pytest", "result denied", "denial", "interrupt"]
-    assert [brief(event) for event in events[8:]] == expected
-    assert SECRET not in repr(events)
-
-
-def test_a_store_gives_each_persons_session_and_is_left_untouched(tmp_path):
-    sessions = [
-        c.opencode() | {"info": info} for info in ({"id": "a"}, {"id": "b", "parentID": "a"}, {"id": "c"})
-    ]
-    path = c.write_store(tmp_path / "my #1 é?.db", *sessions)
-    before = path.read_bytes()
-    traces = list(read_traces(path))
-    assert [(trace.session.id, len(list(trace.events))) for trace in traces] == [("a", 8), ("c", 8)]
-    assert (list(tmp_path.iterdir()), path.read_bytes()) == ([path], before)
-
-
-def test_a_live_store_is_read_with_its_log(tmp_path):
-    path = c.write_store(tmp_path / "opencode.db", c.opencode())
-    with closing(sqlite3.connect(path)) as writer:
-        writer.execute("UPDATE part SET data = replace(data, 'Mended', 'Broke')")
-        writer.commit()
-        assert events_of(path)[-1].text == "Broke both."
-        assert [file.name for file in identity_files(path)] == ["opencode.db", "opencode.db-wal"]
-
-
-def test_other_and_damaged_databases_are_refused(tmp_path):
-    with closing(sqlite3.connect(tmp_path / "other.db")) as other:
-        other.execute("CREATE TABLE t (x)")
-    with pytest.raises(UnknownFormatError, match="SQLite database, but not one"):
-        events_of(tmp_path / "other.db")
-    with pytest.raises(TranscriptError, match="SQLite store"):
-        events_of(save(tmp_path, c.write_store(tmp_path / "whole.db", c.opencode()).read_bytes()[:5000]))
 
 
 def test_cursor_machine_queries_and_replays_are_no_turns(tmp_path):
@@ -145,6 +64,45 @@ def test_cursor_machine_queries_and_replays_are_no_turns(tmp_path):
     assert added(tmp_path, c.cursor(), *records, hidden, aborted) == ["interrupt"]
 
 
+def cursor_user(text):
+    return {"role": "user", "message": {"content": c.text(text)}}
+
+
+@pytest.mark.parametrize(
+    ("sent", "expected"),
+    [
+        ("<user_query><system_notification>A task ended</system_notification></user_query>", []),
+        ("<user_query>/lint now\n--- Cursor Command: lint.md ---\nRun it.</user_query>", ["user /lint now"]),
+        (
+            "<cursor_commands>--- Cursor Command: lint ---</cursor_commands><user_query></user_query>",
+            ["user /lint"],
+        ),
+        ("[Image]\n<image_files>a.png</image_files>", ["user [Image]"]),
+        ("<user_query>Drop <timestamp>1</timestamp></user_query>", ["user Drop <timestamp>1</timestamp>"]),
+    ],
+)
+def test_cursors_wrappers(tmp_path, sent, expected):
+    assert added(tmp_path, c.cursor(), cursor_user(sent)) == expected
+
+
+@pytest.mark.parametrize(
+    ("written", "time"),
+    [
+        ("Monday, Mar 2, 2026, 12:05 AM (UTC-5)", "2026-03-02T00:05:00-05:00"),
+        ("Monday, March 2, 2026, 12:05\u202fPM (UTC+5:30)", "2026-03-02T12:05:00+05:30"),
+        ("Monday, Mar 2, 2026, 21:05 (UTC)", "2026-03-02T21:05:00+00:00"),
+        ("Monday, Feb 30, 2026, 9:05 AM (UTC)", None),
+    ],
+)
+def test_a_cursor_turn_has_its_prompts_time_and_keeps_its_id(tmp_path, model, written, time):
+    def row(context):
+        prompt = cursor_user(f"{context}<user_query>Go</user_query>")
+        return model.score(write(tmp_path, [prompt, c.cursor()[-1]]))[0]
+
+    timed = row(f"<timestamp>{written}</timestamp>")
+    assert (timed.time, timed.id) == (time, row("").id)
+
+
 def test_copilot_machine_prompts_denial_and_abort(tmp_path):
     error = {"code": "denied", "message": SECRET}
     records = [
@@ -156,6 +114,119 @@ def test_copilot_machine_prompts_denial_and_abort(tmp_path):
         {"type": "abort", "data": {"reason": "user_initiated"}},
     ]
     assert added(tmp_path, c.copilot(), *records) == ["denial", "result denied", "interrupt"]
+    assert SECRET not in repr(events_of(write(tmp_path, records)))
+
+
+def copilot(kind, **data):
+    return {"type": kind, "data": data}
+
+
+def copilot_call(name, args=None, *ids):
+    requests = [{"toolCallId": id, "name": name, "arguments": args} for id in ids or "x"]
+    return copilot("assistant.message", toolRequests=requests)
+
+
+def copilot_result(content, id="x", **data):
+    return copilot(
+        "tool.execution_complete", toolCallId=id, success=True, result={"content": content}, **data
+    )
+
+
+@pytest.mark.parametrize(
+    ("record", "expected"),
+    [
+        (copilot("user.message", content='<skill-context name="pdf">\nUse it.\n</skill-context>'), []),
+        (copilot("user.message", content="<system_notification>Done</system_notification>"), []),
+        (copilot("user.message", content="Check the build", source="schedule-1"), []),
+        (copilot("user.message", content="<system_reminder>a</system_reminder>\nNo"), ["user No"]),
+        (copilot("user.message", content="Not b.py", delivery="steering"), ["interjection Not b.py"]),
+        (copilot("user.message", content="Then b.py", delivery="queued"), ["user Then b.py"]),
+        (copilot("user.message", content="[\N{CAMERA} copilot-image-1.png]"), ["user [Image]"]),
+        (copilot_result("a.py", isUserRequested=True), []),
+        (copilot("model.call_finished"), []),
+    ],
+)
+def test_who_wrote_a_copilot_record(tmp_path, record, expected):
+    assert added(tmp_path, c.copilot(), record) == expected
+
+
+@pytest.mark.parametrize("decided_by", [None, "human_response", "host_policy"])
+def test_copilots_feedback_is_one_reply_after_the_steps_last_result(tmp_path, decided_by):
+    result = {"kind": "denied-interactively-by-user", "feedback": SECRET}
+    decision = copilot("permission.completed", toolCallId="x", result=result, decisionSource=decided_by)
+    error = {"code": "denied", "message": f"The user rejected this tool call. User feedback: {SECRET}"}
+    records = [
+        copilot_call("bash", c.RUN, "x", "y"),
+        *[decision] * bool(decided_by),
+        copilot("tool.execution_complete", toolCallId="x", success=False, error=error),
+        copilot_result("fine", "y"),
+    ]
+    events = added(tmp_path, c.copilot(), *records)[2:]
+    if decided_by == "host_policy":
+        assert events == ["result denied", "result ok"]
+    else:
+        assert (sorted(events[:2]), events[2:]) == (
+            ["denial", "result denied"],
+            ["result ok", f"user {SECRET}"],
+        )
+        assert_only_a_reply_holds(SECRET, write(tmp_path, records))
+
+
+@pytest.mark.parametrize(
+    ("tool", "output", "expected"),
+    [
+        ("ask_user", "User responded: Neither", ["result ok", "interjection Neither"]),
+        ("ask_user", "User selected: CSV", ["result ok"]),
+        ("bash", "User responded: Neither", ["result ok"]),
+        (
+            "exit_plan_mode",
+            "Plan not approved. User feedback:\n\nToo big\n\nPlease update the plan based on this feedback.",
+            ["result denied", "denial", "user Too big"],
+        ),
+    ],
+)
+def test_copilots_dialogs(tmp_path, tool, output, expected):
+    assert added(tmp_path, c.copilot(), copilot_call(tool), copilot_result(output))[1:] == expected
+
+
+def pi_message(role, content, second=0, **fields):
+    time = f"2026-03-02T10:{second // 60:02}:{second % 60:02}Z"
+    return {"type": "message", "timestamp": time, "message": {"role": role, "content": content, **fields}}
+
+
+@pytest.mark.parametrize(
+    ("sent", "typed"),
+    [
+        ('<skill name="pdf" location="/s/SKILL.md">\nNever guess.\n</skill>', "/skill:pdf"),
+        ('<skill name="pdf" location="/s/SKILL.md">\nNever guess.\n</skill>\n\nPage 2', "/skill:pdf Page 2"),
+        ('<file name="/a.py">\nx = 1\n</file>\n<file name="/b.png"></file>\nWhy?', "Why?"),
+        ('Why is <file name="a"></file> wrong?', 'Why is <file name="a"></file> wrong?'),
+        ("Look\n\n[Image converted from image/bmp to image/png.]", "Look"),
+        ("/tmp/pi-clipboard-12ab-34.png", ""),
+    ],
+)
+def test_what_pi_puts_around_a_prompt(tmp_path, sent, typed):
+    assert added(tmp_path, c.pi(), pi_message("user", sent)) == [f"user {typed}".strip()]
+
+
+@pytest.mark.parametrize(
+    ("second", "entry", "kind"), [(0, {}, "interjection"), (600, {}, "user"), (0, {"parentId": "1"}, "user")]
+)
+def test_a_message_steers_pi_unless_it_had_stopped_or_left_the_branch(tmp_path, second, entry, kind):
+    records = [pi_message("toolResult", "fine"), pi_message("user", "Not b.py", second) | entry]
+    assert added(tmp_path, c.pi(), *records) == ["result ok", f"{kind} Not b.py"]
+
+
+def test_pis_newer_entries_and_the_dialogs_of_its_extensions(tmp_path):
+    records = [
+        {"type": "usage"},
+        {"type": "context_edit"},
+        pi_message("toolResult", "Blocked by user", isError=True),
+        pi_message("toolResult", "User wrote: Neither", toolName="question"),
+        pi_message("toolResult", "User wrote: a file's line", toolName="read"),
+    ]
+    expected = ["result denied", "denial", "result ok", "interjection Neither", "result ok"]
+    assert added(tmp_path, c.pi(), *records) == expected
 
 
 def test_pi_shell_lines_compaction_and_abort(tmp_path):
@@ -166,35 +237,6 @@ def test_pi_shell_lines_compaction_and_abort(tmp_path):
         {"type": "message", "message": {"role": "assistant", "content": [], "stopReason": "aborted"}},
     ]
     assert added(tmp_path, c.pi(), *records) == ["compaction", "interrupt"]
-
-
-def test_openhands_critics_and_hooks_are_no_person(tmp_path):
-    critic = {"content": c.text("The task appears incomplete (iteration 1/3)")}
-    records = [
-        {"kind": "MessageEvent", "source": "user", "llm_message": critic},
-        {"kind": "MessageEvent", "source": "environment", "llm_message": {"content": c.text("a hook")}},
-        {"kind": "UserRejectObservation", "rejection_source": "hook", "rejection_reason": "policy"},
-        {"kind": "UserRejectObservation", "rejection_source": "user", "rejection_reason": SECRET},
-    ]
-    assert added(tmp_path, c.openhands(), *records) == ["result denied", "result denied", "denial"]
-
-
-def test_a_torn_event_file_costs_only_itself(tmp_path):
-    folder = c.write_event_folder(tmp_path / "s", c.openhands())
-    clean, _ = read(folder)
-    (folder / "events/event-7-torn.json").write_text('{"kind": "Mess')
-    events, (warning,) = read(folder)
-    assert events == clean
-    assert "event-7-torn.json" in warning
-    assert len(identity_files(folder)) == len(c.openhands()) + 2
-
-
-@pytest.mark.parametrize("start", ["", '{"kind": "Mess', '{\n  "kind": "MessageEvent",\n  "sou'])
-def test_a_half_written_last_event_file_is_silent(tmp_path, start):
-    folder = c.write_event_folder(tmp_path / "s", c.openhands())
-    clean, _ = read(folder)
-    (folder / "events/event-999-new.json").write_text(start)
-    assert read(folder) == (clean, [])
 
 
 def test_atif_follows_its_continuation_once(tmp_path):
@@ -214,11 +256,55 @@ def test_mini_rejection_and_interrupt_in_a_bare_list(tmp_path, commands):
     base = [{"role": "user", "content": "Fix it, then echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"}]
     texts = [
         "plain output",
-        f"{commands} not executed. The user rejected it: {SECRET}",
+        f"{commands} not executed. The user rejected it with the following message: {SECRET}",
         "Interrupted by user: no",
     ]
     events = added(tmp_path, base, *({"role": "user", "content": text} for text in texts))
-    assert events == ["result ok", "result denied", "denial", "interrupt", "user no"]
+    assert events == ["result ok", "result denied", "denial", f"user {SECRET}", "interrupt", "user no"]
+
+
+def test_minis_own_messages_and_the_persons_commands_are_left_out(tmp_path):
+    call = {"id": "x", "function": {"name": "bash", "arguments": c.RUN}}
+    messages = [
+        {"role": "user", "content": "Please solve this issue: Mend it\n\nYou can execute bash commands."},
+        {"role": "assistant", "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "x", "extra": {"exception_info": "action was not executed"}},
+        {"role": "user", "content": "Commands not executed. Switching to human mode"},
+        {"role": "user", "content": "User command: \n```bash\nls\n```"},
+        {"role": "user", "content": "<returncode>1</returncode>"},
+        {"role": "user", "content": "Interrupted by user: Temporary interruption caught."},
+    ]
+    events = story(tmp_path, [{"trajectory_format": "mini-swe-agent-1.1", "messages": messages}])
+    assert events == ["user Mend it", "call run pytest", "result denied", "denial", "interrupt"]
+
+
+@pytest.mark.parametrize(
+    "prompt",
+    [
+        "Consider:\n<pr_description>\nMend it\n</pr_description>\nGo.",
+        "Here:\nISSUE:\nMend it\n\nINSTRUCTIONS:\nGo.",
+    ],
+)
+def test_swe_agents_request_is_the_task_without_its_template(tmp_path, prompt):
+    run = {"trajectory": [], "history": [{"role": "user", "content": prompt}]}
+    assert story(tmp_path, [run]) == ["user Mend it"]
+
+
+@pytest.mark.parametrize(
+    ("step", "expected"),
+    [
+        ({"message": "Rules.\nTask Description:\nMend it\n\nCurrent terminal state:\n$"}, ["user Mend it"]),
+        ({"message": "Here are the answers the other agent provided.\n\n1. Yes"}, []),
+        ({"message": "<environment_context>bash</environment_context>"}, []),
+        ({"message": "<system-reminder>Plan first</system-reminder>No"}, ["user No"]),
+        ({"message": "[Request interrupted by user]"}, ["interrupt"]),
+        ({"message": "Count the files", "extra": {"is_sidechain": True}}, []),
+        ({"message": [{"type": "image", "source": {"path": "a.png"}}]}, ["user"]),
+    ],
+)
+def test_who_wrote_a_user_step_in_atif(tmp_path, step, expected):
+    longer = c.atif() | {"steps": [*c.atif()["steps"], {"source": "user", **step}]}
+    assert story(tmp_path, [longer]) == story(tmp_path, [c.atif()]) + expected
 
 
 def test_a_request_log_that_resends_its_history_is_one_conversation(tmp_path):
@@ -311,60 +397,23 @@ def test_lists_of_messages_stay_apart_when_indented(tmp_path):
     assert conversations(save(tmp_path, "\n".join(json.dumps(one, indent=2) for one in lists))) == expected
 
 
-def test_a_shell_line_in_opencode_is_not_the_agents_work(tmp_path):
-    export = c.opencode()
-    notice = {"type": "text", "text": "The following tool was executed by the user", "synthetic": True}
-    run = {"type": "tool", "tool": "bash", "state": {"status": "completed", "input": c.RUN}}
-    export["messages"][2:2] = [
-        {"info": {"role": "user"}, "parts": [notice]},
-        {"info": {"role": "assistant"}, "parts": [run]},
-    ]
-    assert story(tmp_path, [export]) == story(tmp_path, [c.opencode()])
-
-
-def test_a_store_counts_the_sessions_that_only_its_newer_table_holds(tmp_path):
-    path = c.write_store(tmp_path / "opencode.db", c.opencode())
-    clean, _ = read(path)
-    with closing(sqlite3.connect(path)) as store:
-        store.executescript("""
-            CREATE TABLE session_message (session_id);
-            INSERT INTO session_message VALUES ('ses_1'), ('ses_2'), ('ses_2');
-        """)
-    events, (warning,) = read(path)
-    assert events == clean
-    assert "1 of its sessions" in warning
-
-
-def markdown_added(folder, base, more):
-    known = len(events_of(save(folder, base)))
-    return [brief(event) for event in events_of(save(folder, base + more))[known:]]
-
-
-@pytest.mark.parametrize(
-    ("more", "expected"),
-    [
-        ("#### why  \n\n#### A heading\n> a quote\n", ["user why", "assistant #### A heading\n> a quote"]),
-        ("#### /ask why  \n\n####  why  \n\nSo.\n", ["user why", "assistant So."]),
-        ("#### /undo  \n> Removed: abc  \n\n#### <blank>  \n", ["denial"]),
-        ("#### Add file to the chat? (Y)es/(N)o [Yes]: all  \n", []),
-        ("#### /test t  \n> session starts\n    \nfailed  \n", []),
-        ("#### go  \n\nI wi\n\n>  \n> ^C again to exit  \n", ["user go", "assistant I wi", "interrupt"]),
-        ("> Tokens: 1 sent  \n>  \n> ^C again to exit  \n", []),
-    ],
-)
-def test_aider(tmp_path, more, expected):
-    assert markdown_added(tmp_path, c.aider(), "\n" + more) == expected
-
-
-def test_each_aider_run_is_a_conversation_even_in_a_trimmed_file(tmp_path):
-    traces = list(read_traces(save(tmp_path, "cut off\n> Tokens: 1 sent  \n" + c.aider() * 2)))
-    assert [next(iter(trace.events)).text for trace in traces] == [c.ASK, c.ASK]
-
-
 @pytest.mark.parametrize(
     ("more", "expected"),
     [
         ("_**User**_\n[Request interrupted by user]\n", ["interrupt"]),
+        ("_**User**_\nI ran the following shell command:\n```sh\nls\n```\n", []),
+        ("_**User**_\n<timestamp>now</timestamp>\n<user_query>\nNo\n</user_query>\n", ["user No"]),
+        (
+            '_**Agent**_\n<tool-use data-tool-name="Bash">\n`make`\n```text\n'
+            "The user doesn't want to proceed with this tool use. the user said:\n"
+            "Use tox\n```\n</tool-use>\n",
+            ["call run make", "result denied", "denial", "user Use tox"],
+        ),
+        (
+            '_**Agent**_\n<tool-use data-tool-name="AskUserQuestion">\n- **CSV**: rows\n\n'
+            "**Answer:** CSV\n**Answer:** Neither\n</tool-use>\n",
+            ["call other AskUserQuestion", "result ok", "interjection Neither"],
+        ),
         ("_**User - sidechain**_\ncount\n_**Agent - sidechain**_\n3\n", []),
         ("_**User**_\n<command-name>/theme</command-name>\n", []),
         ("_**User**_\n<command-name>/lint</command-name>\n_**Agent**_\nok\n", ["user /lint", "assistant ok"]),

@@ -40,8 +40,9 @@ def without_repeats(scores: Iterable[Score]) -> list[Turn]:
     transcripts = _transcripts(scores)
     copies: dict[tuple[str, int], list[_Copy]] = {}
     ended: dict[str, float] = {}
+    originals = _originals(row for rows in transcripts for row in rows)
     for number, rows in enumerate(transcripts):
-        for key, copy in _copies(number, rows):
+        for key, copy in _copies(number, rows, originals):
             copies.setdefault(key, []).append(copy)
             ended[copy.score.id] = min(ended.get(copy.score.id, inf), _end(copy.score))
 
@@ -85,12 +86,32 @@ def _transcripts(scores: Iterable[Score]) -> list[list[Score]]:
     return sorted(transcripts, key=lambda rows: rows[0].source or "")
 
 
-def _copies(number: int, rows: list[Score]) -> Iterator[tuple[tuple[str, int], _Copy]]:
+def _originals(scores: Iterable[Score]) -> dict[str, str]:
+    """The id of the turn that each turn copies, where a fork of an OpenCode session was exported by itself.
+
+    Such a fork has new ids, but its history keeps its times to the millisecond and gets the same forecasts.
+    """
+    first: dict[object, Score] = {}
+    originals: dict[str, str] = {}
+    for score in scores:
+        if score.agent == "opencode" and score.time:
+            original = first.setdefault((score.time, score.turn, round(score.p_correction, 3)), score)
+            if original.source != score.source and original.id != score.id:
+                originals[score.id] = originals.get(original.id, original.id)
+    return originals
+
+
+def _copies(
+    number: int, rows: list[Score], originals: dict[str, str]
+) -> Iterator[tuple[tuple[str, int], _Copy]]:
     """Where times are coarse, two turns of one transcript may share an id. They are still two."""
     seen: dict[str, int] = {}
     for before, score, after in zip([None, *rows[:-1]], rows, [*rows[1:], None], strict=True):
         seen[score.id] = seen.get(score.id, 0) + 1
-        yield (score.id, seen[score.id]), _Copy(score, number, len(rows), before, after)
+        yield (
+            (originals.get(score.id, score.id), seen[score.id]),
+            _Copy(score, number, len(rows), before, after),
+        )
 
 
 def _origins(count: int, repeats: Iterable[list[_Copy]]) -> list[int]:

@@ -55,3 +55,11 @@ class Wrappers:
             kept.append(text[position : opening.start()])
             position = end + len(closing)
         return "".join(kept) + text[position:]
+
+
+def task_in(prompt: str, templates: Iterable[tuple[str, str]]) -> str:
+    """The task that a harness put in its template. Each template is the text before and after the task."""
+    for before, after in templates:
+        if task := prompt.partition(before)[2].rpartition(after)[0].strip():
+            return task
+    return prompt.strip()

@@ -117,7 +117,8 @@ def boundaries(
 def turn_id(at: Boundary, session: Session) -> str:
     """An id that stays the same when a resumed, forked, moved or copied transcript repeats the turn."""
     request = at.request
-    if key_or_time := request.key or request.time:
+    time = request.time if session.agent != "cursor" else None  # its whole minutes do not tell turns apart
+    if key_or_time := request.key or time:
         parts: list[object] = [key_or_time, request.text]
     else:  # the text alone is not enough, because people often repeat a prompt such as "continue"
         parts = [session.id, at.task.text, at.turn, request.text, at.answer and at.answer.text]

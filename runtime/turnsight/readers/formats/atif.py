@@ -5,12 +5,23 @@ from pathlib import Path
 
 from turnsight.readers.base import NewConversation, Reader
 from turnsight.readers.calls import Calls
-from turnsight.readers.fields import Record, iso_time, said, string_or_none, text_of, thought
+from turnsight.readers.fields import Record, iso_time, said, string_or_none, text_of, text_parts, thought
 from turnsight.readers.files import continuation
+from turnsight.readers.formats import claude_code, codex, gemini
 from turnsight.readers.records import Content
 from turnsight.readers.streams import open_transcript
 from turnsight.readers.warnings import Unreadable
+from turnsight.readers.wrappers import Wrappers, task_in
 from turnsight.trace import Event, Harness, UserTurn
+
+# These come from Terminus, Harbor's own agent.
+_WRAPPERS = Wrappers(
+    prefixes=(
+        "Here are the answers the other agent provided.",
+        "You are picking up work from a previous AI agent",
+    )
+)
+_AROUND_THE_TASK = (("\nTask Description:\n", "\nCurrent terminal state:"),)
 
 
 class AtifReader(Reader):
@@ -47,12 +58,12 @@ class AtifReader(Reader):
             return {}
 
     def _step(self, step: Record) -> Iterator[Event]:
-        if step.get("is_copied_context"):
+        if step.get("is_copied_context") or (step.get("extra") or {}).get("is_sidechain"):
             return
         source, self.time = step["source"], iso_time(step.get("timestamp"))
         self.session.started_at = self.session.started_at or self.time
         if source == "user":
-            yield UserTurn(text_of(step["message"]).strip())
+            yield from _user(text_parts(step["message"]))
         elif source == "agent":
             yield from thought(step.get("reasoning_content")) + said(step.get("message"))
             yield from _tools(step)
@@ -60,6 +71,17 @@ class AtifReader(Reader):
             self.damage.note_unknown(source)
         elif "context_management" in (step.get("extra") or {}):
             yield Harness("compaction")
+
+
+def _user(parts: list[str]) -> Iterator[Event]:
+    """A trajectory keeps the wrappers of the agent that it was made from."""
+    text = _WRAPPERS.typed(gemini.WRAPPERS.typed(claude_code.typed_text([codex.typed_text(parts)])))
+    if text.startswith(claude_code.INTERRUPT):
+        yield Harness("interrupt")
+        text = text.partition("]")[2].strip()
+    is_an_image_alone = not "".join(parts).strip()
+    if is_an_image_alone or (text and not claude_code.is_machine_text(text)):
+        yield UserTurn(task_in(text, _AROUND_THE_TASK))
 
 
 def _tools(step: Record) -> Iterator[Event]:

@@ -8,9 +8,9 @@ import re
 from collections.abc import Iterator
 
 from turnsight.readers.base import Reader
-from turnsight.readers.calls import Calls, call_and_diffs, status_from_output
-from turnsight.readers.fields import Record, iso_time, said, thought
-from turnsight.readers.formats import claude_code, codex
+from turnsight.readers.calls import Calls, call_and_diffs, status_from_output, typed_answers
+from turnsight.readers.fields import Record, between_tags, iso_time, said, thought
+from turnsight.readers.formats import claude_code, codex, cursor, gemini
 from turnsight.readers.formats.claude_code import REFUSED_BY_PERSON
 from turnsight.readers.warnings import Damage
 from turnsight.trace import Diff, Event, Harness, UserTurn, diff, tool_call, tool_result
@@ -29,6 +29,11 @@ _CLOSING_OF = {"<tool-use": "</tool-use>", "<think>": "</think>"}
 _ATTRIBUTE = re.compile(r'data-tool-(type|name)="([^"]*+)"')
 _INLINE_CODE = re.compile(r"`([^`]++)`")
 _EDITED = re.compile(r"The file (.{1,500}?) has been updated|File created successfully at: (.{1,500})")
+_REJECTED = (*REFUSED_BY_PERSON, "[Operation Cancelled] Reason: User denied", "Plan rejected. ")
+_FEEDBACK = re.compile(
+    r"(?:the user said:|User feedback: )(.*?)(?:\n\nThe plan is stored at: |\Z)", re.DOTALL
+)
+_ANSWER = re.compile(r'^\*\*Answer:\*\* (.++)|"="(.*?)"(?=, "|\. You can now)', re.MULTILINE)
 _OP_OF_TYPE = {"shell": "run", "write": "edit", "read": "read", "search": "search"}
 _CALL_LANGUAGES = ("bash", "sh", "diff")
 
@@ -94,6 +99,8 @@ class SpecStoryReader(Reader):
                 self._command = None
             for event in _agent_events(text, closing):
                 event.line, event.time = self._last_line, self._spoke_at
+                if isinstance(event, UserTurn) and self.session.id:  # feedback on a call
+                    event.key = f"{self.session.id}#{self._prompts}+"
                 yield event
 
     def _is_quoted(self, time: str | None) -> bool:
@@ -104,7 +111,9 @@ class SpecStoryReader(Reader):
 
     def _typed(self, message: str) -> Iterator[Event]:
         self._command = None
-        text = claude_code.typed_text([codex.typed_text([message])])
+        if "</user_query>" in message:
+            message = cursor.WRAPPERS.typed(between_tags(message, "user_query"))
+        text = gemini.WRAPPERS.typed(claude_code.typed_text([codex.typed_text([message])]))
         if text.startswith(claude_code.INTERRUPT):
             yield Harness("interrupt", line=self._speaker_line, time=self._spoke_at)
             text = text.partition("]")[2].strip()
@@ -160,8 +169,13 @@ def _tool_events(block: str) -> list[Event]:
     else:
         args = {"path" if op in ("read", "edit", "write") else "input": operand} if operand else {}
     call = tool_call(tool, args, op=op)
-    if output and output.startswith(REFUSED_BY_PERSON):
-        return [call, *Calls().refused(None)]
+    if output and output.startswith(_REJECTED):
+        feedback = _FEEDBACK.search(output)
+        return [call, *Calls().refused(None, feedback[1] if feedback else "")]
+    if tool == "AskUserQuestion" and (first := _ANSWER.search(body)):
+        answers = ("".join(found).removesuffix("</details></tool-use>") for found in _ANSWER.findall(body))
+        typed = typed_answers(answer for answer in answers if f"**{answer}**" not in body[: first.start()])
+        return [call, tool_result(output or "", "ok"), *typed]
     status = status_from_output(output or "", op)
     if status == "ok" and op in ("edit", "write"):
         return [call, *_diffs(call.path or "", fences)]

@@ -6,9 +6,11 @@ from collections.abc import Iterator
 from turnsight.readers.base import NewConversation, Reader
 from turnsight.readers.fields import Record, said, string, text_of
 from turnsight.readers.warnings import Damage
+from turnsight.readers.wrappers import task_in
 from turnsight.trace import Event, UserTurn, diff
 from turnsight.trace.tools import replacement_hunk
 
+_AROUND_THE_TASK = (("<pr_description>\n", "\n</pr_description>"), ("\nISSUE:\n", "\nINSTRUCTIONS:\n"))
 _FILE_COMMANDS = ("open", "create")
 _OTHER_COMMANDS = ("goto", "scroll_up", "scroll_down", "find_file", "search_dir", "search_file", "submit")
 _WINDOW_EDITS = ("edit", "insert")  # they change the file that is open, which only their output names
@@ -46,7 +48,7 @@ class SweAgentReader(Reader):
             yield from self._result(text_of(message["content"]))
         else:
             self._has_task = True
-            yield UserTurn(text_of(message["content"]).strip())
+            yield UserTurn(task_in(text_of(message["content"]), _AROUND_THE_TASK))
 
     def _call(self, action: str, tool_calls: list[Record] | None) -> Event:
         first_line, _, body = action.partition("\n")
