@@ -210,6 +210,190 @@ def pi():
     return [{"type": "session", "version": 3, "id": "s", "cwd": "/repo"}, *entries]
 
 
+def qwen():
+    def result(id, output):
+        return "tool_result", [{"functionResponse": {"id": id, "response": {"output": output}}}]
+
+    calls = [("e", "edit", EDIT), ("r", "run_shell_command", RUN)]
+    messages = [
+        ("user", [{"text": ASK}]),
+        ("assistant", [{"functionCall": {"id": id, "name": name, "args": args}} for id, name, args in calls]),
+        result("e", "done"),
+        result("r", "Output: 1 failed\nExit Code: 1\nSignal: (none)"),
+        ("assistant", [{"text": FIRST_ANSWER}]),
+        ("user", [{"text": REPLY}]),
+        ("assistant", [{"text": SECOND_ANSWER}]),
+    ]
+    base = {"parentUuid": None, "sessionId": "s", "timestamp": TIME, "cwd": "/repo"}
+    return [
+        base | {"uuid": f"u{n}", "type": type, "message": {"parts": parts}}
+        for n, (type, parts) in enumerate(messages)
+    ]
+
+
+def droid():
+    messages = anthropic()
+    messages[0]["content"] = text("<system-reminder>\nIt is Sunday.\n</system-reminder>") + text(ASK)
+    messages[1]["content"][1]["name"] = "Execute"
+    records = (
+        {"type": "message", "id": f"m{n}", "timestamp": TIME, "message": m} for n, m in enumerate(messages)
+    )
+    return [{"type": "session_start", "id": "s", "title": "Rename", "owner": "dev", "cwd": "/repo"}, *records]
+
+
+def goose_log():
+    def call(id, name, args):
+        value = {"name": f"developer__{name}", "arguments": args}
+        return {"type": "toolRequest", "id": id, "toolCall": {"status": "success", "value": value}}
+
+    def result(id, value):
+        return {"type": "toolResponse", "id": id, "toolResult": {"status": "success", "value": value}}
+
+    edit = {"command": "str_replace", "path": "a.py", "old_str": "old", "new_str": "new"}
+    calls = [call("e", "text_editor", edit), call("r", "shell", RUN)]
+    results = [result("e", text("done")), result("r", {"content": text("1 failed"), "isError": True})]
+    contents = [text(ASK), calls, results, text(FIRST_ANSWER), text(REPLY), text(SECOND_ANSWER)]
+    messages = (
+        {"role": ("user", "assistant")[n % 2], "created": MILLISECONDS // 1000 + n, "content": content}
+        for n, content in enumerate(contents)
+    )
+    return [{"working_dir": "/repo", "description": "Rename", "message_count": 6}, *messages]
+
+
+def goose_export():
+    return {"id": "20260301_1", "working_dir": "/repo", "created_at": TIME, "conversation": goose_log()[1:]}
+
+
+def vscode_json():
+    uri = {"scheme": "file", "path": "a.py"}
+    span = {"startLineNumber": 3, "startColumn": 1, "endLineNumber": 3, "endColumn": 4}
+    terminal = {
+        "kind": "terminal",
+        "commandLine": {"original": "pytest"},
+        "terminalCommandOutput": {"text": "1 failed"},
+        "terminalCommandState": {"exitCode": 1},
+    }
+    work = [
+        {"kind": "toolInvocationSerialized", "toolId": "copilot_replaceString", "toolCallId": "e"},
+        {"value": "\n```\n"},
+        {"kind": "codeblockUri", "uri": uri, "isEdit": True},
+        {"kind": "textEditGroup", "uri": uri, "edits": [[{"text": "new", "range": span}], []], "done": True},
+        {"value": "\n```\n"},
+        {"kind": "toolInvocationSerialized", "toolId": "run_in_terminal", "toolSpecificData": terminal},
+        {"value": FIRST_ANSWER},
+    ]
+    requests = [
+        {
+            "requestId": f"r{n}",
+            "timestamp": MILLISECONDS + n,
+            "message": {"text": words},
+            "response": response,
+        }
+        for n, (words, response) in enumerate([(ASK, work), (REPLY, [{"value": SECOND_ANSWER}])])
+    ]
+    header = {"version": 3, "responderUsername": "GitHub Copilot", "sessionId": "s"}
+    return header | {"creationDate": MILLISECONDS, "requests": requests}
+
+
+def vscode_log():
+    document = vscode_json()
+    changes = [{"kind": 0, "v": document | {"requests": []}}]
+    for n, request in enumerate(document["requests"]):
+        changes += [
+            {"kind": 1, "k": ["inputState", "inputText"], "v": "half a dr"},
+            {"kind": 2, "k": ["requests"], "v": [request | {"response": [{"value": "Let me"}]}]},
+            {"kind": 2, "k": ["requests", n, "response"], "i": 0, "v": request["response"]},
+            {"kind": 1, "k": ["requests", n, "modelState"], "v": {"value": 1}},
+        ]
+    return changes
+
+
+CLINE_DETAILS = (
+    "<environment_details>\n# Current Working Directory (/repo) Files\na.py\n</environment_details>"
+)
+CLINE_DIFF = "------- SEARCH\nold\n=======\nnew\n+++++++ REPLACE"
+
+
+def cline_messages(*contents):
+    """A task's history, in which the user and the agent take turns. A text stands for a block."""
+    messages = []
+    for n, content in enumerate(contents):
+        blocks = [*content] if isinstance(content, list) else [content]
+        blocks = [text(block)[0] if isinstance(block, str) else block for block in blocks]
+        role, details = ("assistant", []) if n % 2 else ("user", text(CLINE_DETAILS))
+        messages.append({"role": role, "content": blocks + details, "ts": MILLISECONDS + n})
+    return messages
+
+
+def cline_task():
+    feedback = "The user has provided feedback on the results. Consider their input."
+    return cline_messages(
+        f"<task>\n{ASK}\n</task>",
+        f"<replace_in_file>\n<path>a.py</path>\n<diff>\n{CLINE_DIFF}\n</diff>\n</replace_in_file>",
+        ["[replace_in_file for 'a.py'] Result:", "The content was successfully saved to a.py."],
+        "<execute_command>\n<command>pytest</command>\n</execute_command>",
+        "[execute_command for 'pytest'] Result:\nCommand failed with exit code 1.\nOutput:\n1 failed",
+        f"<attempt_completion>\n<result>\n{FIRST_ANSWER}\n</result>\n</attempt_completion>",
+        ["[attempt_completion] Result:", f"{feedback}\n<feedback>\n{REPLY}\n</feedback>"],
+        f"<attempt_completion>\n<result>\n{SECOND_ANSWER}\n</result>\n</attempt_completion>",
+    )
+
+
+def roo_task():
+    def call(id, name, **args):
+        return {"type": "tool_use", "id": id, "name": name, "input": args}
+
+    def result(id, content):
+        return {"type": "tool_result", "tool_use_id": id, "content": content}
+
+    diff = "<<<<<<< SEARCH\n:start_line:3\n-------\nold\n=======\nnew\n>>>>>>> REPLACE"
+    return cline_messages(
+        f"<user_message>\n{ASK}\n</user_message>",
+        [call("e", "apply_diff", path="a.py", diff=diff), call("r", "execute_command", **RUN)],
+        [result("e", '{"path":"a.py","operation":"modified"}'), result("r", FAILURE)],
+        call("c", "attempt_completion", result=FIRST_ANSWER),
+        result("c", text(f"<user_message>\n{REPLY}\n</user_message>")),
+        call("d", "attempt_completion", result=SECOND_ANSWER),
+    )
+
+
+def cline_chat():
+    def request(words):
+        return "say", "api_req_started", json.dumps({"request": f"{words}\n\n{CLINE_DETAILS}"})
+
+    messages = [
+        ("say", "task", ASK),
+        request("<task>"),
+        ("ask", "tool", json.dumps({"tool": "editedExistingFile", "path": "a.py", "content": CLINE_DIFF})),
+        request("[replace_in_file for 'a.py'] Result:\n\nThe content was successfully saved to a.py."),
+        ("ask", "command", "pytestREQ_APP"),
+        ("say", "command_output", "1 failed"),
+        request("[execute_command for 'pytest'] Result:\n\nCommand failed with exit code 1."),
+        ("say", "completion_result", f"{FIRST_ANSWER}HAS_CHANGES"),
+        ("ask", "completion_result", ""),
+        ("say", "user_feedback", REPLY),
+        request("[attempt_completion] Result:"),
+        ("say", "completion_result", SECOND_ANSWER),
+    ]
+    return [
+        {"ts": MILLISECONDS + n, "type": type, type: kind, "text": words}
+        for n, (type, kind, words) in enumerate(messages)
+    ]
+
+
+def cline_session():
+    messages = anthropic()
+    for n, words in ((0, ASK), (4, REPLY)):
+        messages[n]["content"] = text(f'<user_input mode="act">{words}</user_input>')
+    edit, run = messages[1]["content"]
+    edit |= {"name": "editor", "input": {"path": "a.py", "old_text": "old", "new_text": "new"}}
+    run |= {"name": "run_commands", "input": {"commands": ["pytest"]}}
+    failure = [{"query": "pytest", "result": "1 failed", "success": False}]
+    messages[2]["content"][1] = {"type": "tool_result", "tool_use_id": "r", "content": failure}
+    messages = [message | {"id": f"m{n}", "ts": MILLISECONDS + n} for n, message in enumerate(messages)]
+    return {"version": 1, "updated_at": TIME, "agent": "lead", "sessionId": "s", "messages": messages}
+
+
 def openhands():
     def message(source, words):
         return {"kind": "MessageEvent", "source": source, "llm_message": {"content": text(words)}}
@@ -341,13 +525,17 @@ def specstory():
 
 LOGS = {
     write.__name__: write
-    for write in (claude_code, claude_stream, codex, codex_exec, gemini_log, cursor, copilot, pi, canonical)
+    for write in (
+        *(claude_code, claude_stream, codex, codex_exec, gemini_log, cursor, copilot, pi, canonical),
+        *(qwen, droid, goose_log, vscode_log),
+    )
 }
 DOCUMENTS = {
     write.__name__: write
     for write in (
         *(anthropic, openai, responses, gemini_json, opencode, openhands, openhands_v0),
         *(atif, swe_agent, mini_swe_agent),
+        *(goose_export, vscode_json, cline_task, roo_task, cline_chat, cline_session),
     )
 }
 MARKDOWN = {"aider": aider, "specstory": specstory}
@@ -379,6 +567,25 @@ def write_store(path, *exports):
                     (f"{id}_{n}", id, session, json.dumps(part)) for n, part in enumerate(message["parts"])
                 ]
                 store.executemany("INSERT INTO part VALUES (?, ?, ?, ?)", reversed(parts))
+    return path
+
+
+def write_goose_store(path, *exports):
+    """Goose's SQLite store, with these exports as its sessions."""
+    with closing(sqlite3.connect(path)) as store, store:
+        store.executescript("""
+            CREATE TABLE sessions (id, working_dir, created_at, session_type, model_config_json);
+            CREATE TABLE messages (
+                id INTEGER PRIMARY KEY, session_id, role, content_json, created_timestamp, metadata_json
+            );
+        """)
+        for export in exports:
+            row = (export["id"], "/repo", "2026-03-01 10:00:00", export.get("session_type", "user"))
+            store.execute("""INSERT INTO sessions VALUES (?, ?, ?, ?, '{"model_name": "m"}')""", row)
+            for message in export["conversation"]:
+                content, metadata = json.dumps(message["content"]), json.dumps(message.get("metadata"))
+                row = (export["id"], message["role"], content, message["created"], metadata)
+                store.execute("INSERT INTO messages VALUES (NULL, ?, ?, ?, ?, ?)", row)
     return path
 
 

@@ -15,11 +15,19 @@ HOMES = {
     "gemini": ("GEMINI_CLI_HOME", ".", ".gemini/tmp/repo/chats/session-1.jsonl"),
     "opencode": ("XDG_DATA_HOME", ".local/share", "opencode/opencode.db"),
     "copilot": ("COPILOT_HOME", ".copilot", "session-state/1/events.jsonl"),
+    "qwen": ("QWEN_HOME", ".qwen", "projects/-repo/chats/1.jsonl"),
+    "droid": ("FACTORY_HOME_OVERRIDE", ".", ".factory/sessions/-repo/1.jsonl"),
+    "goose": ("XDG_DATA_HOME", ".local/share", "goose/sessions/sessions.db"),
+    "cline": ("CLINE_DIR", ".cline", "data/sessions/1/1.messages.json"),
+    "kilo_code": ("XDG_DATA_HOME", ".local/share", "kilo/kilo.db"),
+    "vscode_copilot": ("XDG_CONFIG_HOME", ".config", "Code/User/workspaceStorage/1/chatSessions/1.jsonl"),
     "pi": ("PI_CODING_AGENT_DIR", ".pi/agent", "sessions/--repo--/1.jsonl"),
 }
 OTHER_VARIABLES = (
     *("OPENCODE_DB", "OPENHANDS_PERSISTENCE_DIR", "OPENHANDS_CONVERSATIONS_DIR"),
     *("MSWEA_GLOBAL_CONFIG_DIR", "XDG_CONFIG_HOME", "LOCALAPPDATA", "PI_CODING_AGENT_SESSION_DIR"),
+    *("QWEN_RUNTIME_DIR", "GOOSE_PATH_ROOT", "CLINE_DATA_DIR", "CLINE_SESSION_DATA_DIR", "KILO_DB"),
+    *("APPDATA", "VSCODE_APPDATA", "VSCODE_PORTABLE"),
 )
 
 
@@ -77,6 +85,44 @@ def test_geminis_sandbox_and_the_folder_that_pi_was_given_are_searched_too(home,
         assert below(home, discover()) == [*usual, *found]
     monkeypatch.setenv("PI_CODING_AGENT_SESSION_DIR", "~/variable")
     assert below(home, discover()) == [*usual, "variable/1.jsonl"]
+
+
+@pytest.mark.parametrize(
+    "editor",
+    [
+        *(".config/Code - Insiders", "Library/Application Support/VSCodium", "AppData/Roaming/Cursor"),
+        *(".vscode-server/data", ".var/app/com.visualstudio.code/config/Code", ".local/share/code-server"),
+    ],
+)
+def test_the_agents_in_an_editor_on_each_system(home, editor):
+    files = {
+        "vscode_copilot": "emptyWindowChatSessions/1.json",
+        "cline": "saoudrizwan.claude-dev/tasks/1/api_conversation_history.json",
+        "roo_code": "rooveterinaryinc.roo-cline/tasks/1/ui_messages.json",
+        "kilo_code": "kilocode.kilo-code/tasks/1/api_conversation_history.json",
+    }
+    storage = home / editor / "User/globalStorage"
+    touch(storage, *files.values(), "saoudrizwan.claude-dev/tasks/1/ui_messages.json")
+    assert {found.agent: below(storage, [found])[0] for found in discover()} == files
+    assert len(list(discover())) == len(files)
+
+
+@pytest.mark.parametrize(
+    ("variable", "transcript"),
+    [
+        ("APPDATA", "Block/goose/data/sessions/1.jsonl"),
+        ("GOOSE_PATH_ROOT", "data/sessions/sessions.db"),
+        ("QWEN_RUNTIME_DIR", "projects/-repo/chats/archive/1.jsonl"),
+        ("CLINE_DATA_DIR", "tasks/1/api_conversation_history.json"),
+        ("CLINE_SESSION_DATA_DIR", "1/1.messages.json"),
+        ("VSCODE_APPDATA", "Code/User/workspaceStorage/1/chatSessions/1.json"),
+        ("VSCODE_PORTABLE", "user-data/User/workspaceStorage/1/chatSessions/1.json"),
+    ],
+)
+def test_other_variables_that_move_a_home(home, monkeypatch, variable, transcript):
+    touch(home / "moved", transcript)
+    monkeypatch.setenv(variable, str(home / "moved"))
+    assert below(home / "moved", discover()) == [transcript]
 
 
 def test_subagents_and_second_copies_are_not_discovered(home):

@@ -16,6 +16,7 @@ WITHOUT_TIMES = (
 )
 STORED = {
     "opencode_store": lambda folder: c.write_store(folder / "opencode.db", c.opencode()),
+    "goose_store": lambda folder: c.write_goose_store(folder / "sessions.db", c.goose_export()),
     "openhands_folder": lambda folder: c.write_event_folder(folder / "s", c.openhands()),
 }
 

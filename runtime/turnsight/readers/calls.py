@@ -28,21 +28,34 @@ _MAX_PENDING = 1000  # no agent runs more at once, so an older call will never g
 
 # The names are in lower case and have no underscores, because agents spell them in several ways.
 _TOOLS_BY_OP = {
-    "read": "read readfile readmanyfiles readlints view viewimage goto scrollup scrolldown",
+    "read": "read readfile readmanyfiles readlints view viewimage goto scrollup scrolldown readfiles",
     "edit": "edit editfile editnotebook multiedit replace strreplace searchreplace insert patch applypatch"
-    " delete deletefile strreplaceeditor strreplacebasededittool fileeditor",
-    "write": "write writefile create createfile",
+    " delete deletefile strreplaceeditor strreplacebasededittool fileeditor editor texteditor"
+    " replaceinfile applydiff insertcontent searchandreplace notebookedit",
+    "write": "write writefile create createfile writetofile",
     "run": "bash shell powershell terminal run runshellcommand runterminalcmd runipython executebash"
-    " executeipythoncell bashcommand execcommand shellcommand readbash writebash",
+    " executeipythoncell bashcommand execcommand shellcommand readbash writebash execute executecommand"
+    " runcommands",
     "search": "grep rg glob find ls list listdirectory grepsearch searchfilecontent"
-    " semanticsearch codesearch",
-    "external": "webfetch websearch googlewebsearch browse browser browseinteractive callmcptool calltoolmcp",
+    " semanticsearch codesearch searchfiles listfiles searchcodebase listcodedefinitionnames",
+    "external": "webfetch websearch googlewebsearch browse browser browseinteractive callmcptool calltoolmcp"
+    " fetchurl fetchwebcontent browseraction usemcptool usemcpserver",
 }
 _OP_OF_TOOL = {tool: op for op, tools in _TOOLS_BY_OP.items() for tool in tools.split()}
 _OP_OF_EDITOR_COMMAND = {"view": "read", "create": "write"}
 _OTHER_PATHS = ("absolute_path", "dir_path", "target_file", "target_notebook")
-_OLD = ("old_string", "oldString", "old_str", "oldText")
-_NEW = ("new_string", "newString", "new_str", "newText", "content", "contents", "file_text", "insert_text")
+_OLD = ("old_string", "oldString", "old_str", "oldText", "old_text")
+_NEW = (
+    "new_string",
+    "newString",
+    "new_str",
+    "newText",
+    "new_text",
+    "content",
+    "contents",
+    "file_text",
+    "insert_text",
+)
 _PATCH = ("input", "patch", "patchText")
 # An agent uses these tools to speak or think. Their results only repeat its words.
 _SPEECH: dict[str, tuple[type[Assistant | Thinking], str]] = {

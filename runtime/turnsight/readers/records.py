@@ -3,8 +3,10 @@
 import json
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from itertools import chain
+from pathlib import Path
 from typing import IO, Any
 
 import msgspec
@@ -20,6 +22,7 @@ Records = Iterator[tuple[int | None, Record]]
 _OPENING_LINES = 4
 _OPENING_LINES_OF_TEXT = 500
 _ENDS = 1 << 16  # detection keeps this many bytes from each end of a long line
+_MAX_NEIGHBOUR = 16 * MIB
 _ARRAY = re.compile(rb"\[\s*+(?:[{\]]|$)")
 _PADDING = b" \t\r\n\0"  # a crash can leave NUL bytes in a file
 
@@ -229,6 +232,15 @@ def parse_json(data: bytes | str, on_mended: Callable[[str], None] | None = None
     if on_mended and not was_valid:
         on_mended("invalid UTF-8")
     return value
+
+
+def neighbour(path: Path) -> Record:
+    """The object in a small file that describes a transcript. It is empty if the file cannot be read."""
+    with suppress(OSError, ValueError, Unreadable):
+        if path.is_file() and path.stat().st_size < _MAX_NEIGHBOUR:
+            value = parse_json(path.read_bytes())
+            return value if isinstance(value, dict) else {}
+    return {}
 
 
 def _to_text(data: bytes) -> tuple[str, bool]:

@@ -31,6 +31,13 @@ READERS = (
     "cursor.CursorReader",
     "copilot.CopilotReader",
     "pi.PiReader",
+    "qwen.QwenReader",
+    "droid.DroidReader",
+    "goose.GooseReader",
+    "vscode.VsCodeReader",
+    "cline.ClineReader",
+    "cline_ui.ClineChatReader",
+    "cline_session.ClineSessionReader",
     "openhands.OpenHandsReader",
     "openhands.OpenHandsV0Reader",
     "atif.AtifReader",
@@ -39,6 +46,8 @@ READERS = (
     "messages.MessagesReader",
     "aider.AiderReader",
     "specstory.SpecStoryReader",
+    "forks.RooCodeReader",
+    "forks.KiloCodeReader",
 )
 
 _RECORDS_TO_RECOGNISE = 200
@@ -107,7 +116,10 @@ def _store_reader(source: str, damage: Damage, stack: ExitStack) -> tuple[Reader
     found = next((reader for reader in reader_classes() if reader.recognises_store(tables)), None)
     if not found:
         raise UnknownStoreError(f"{source}: an SQLite database, but not one that turnsight reads")
-    reader = found(source, damage)
+    from turnsight.readers.formats.forks import KiloCodeReader
+
+    is_kilo = issubclass(KiloCodeReader, found) and KiloCodeReader.owns(source)
+    reader = (KiloCodeReader if is_kilo else found)(source, damage)
 
     def records() -> Records:
         with store_errors():

@@ -26,6 +26,12 @@ MAX_VALUES = 4_000_000  # in one line or document; once parsed, `{}` takes a hun
 
 _BUFFER = 1 << 18
 _GZIP, _ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
+# A virtual table's columns cannot be listed without the extension that made it.
+_TABLES_AND_COLUMNS = """
+    SELECT name FROM sqlite_master WHERE type = 'table'
+    UNION SELECT t.name || '.' || c.name
+    FROM (SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage > 0) t, pragma_table_info(t.name) c
+"""
 
 
 def too_large(what: str, limit: int) -> Unreadable:
@@ -51,7 +57,10 @@ def open_transcript(source: str, damage: Damage) -> Iterator[IO[bytes]]:
 
 @contextmanager
 def open_store(source: str) -> Iterator[tuple[sqlite3.Connection, set[str]]]:
-    """A connection and the names of its tables. It is read-only, because the agent may be using the store."""
+    """A connection, and the name of each `table` and `table.column`.
+
+    The connection is read-only, because the agent may be using the store.
+    """
     path = Path(source).resolve()
     if not path.is_file():
         raise Unreadable("an SQLite store must be given by its path, not through a pipe")
@@ -60,8 +69,7 @@ def open_store(source: str) -> Iterator[tuple[sqlite3.Connection, set[str]]]:
     with store_errors(), closing(sqlite3.connect(f"{path.as_uri()}?{mode}", uri=True)) as store:
         store.text_factory = lambda data: data.decode(errors="replace")
         store.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_LINE)
-        tables = store.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
-        yield store, {name for (name,) in tables}
+        yield store, {name for (name,) in store.execute(_TABLES_AND_COLUMNS)}
 
 
 @contextmanager

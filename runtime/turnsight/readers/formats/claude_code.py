@@ -109,7 +109,8 @@ class ClaudeCodeReader(Reader):
     def recognises(record: Record) -> bool:
         kind = record.get("type")
         if kind in ("user", "assistant"):
-            return "message" in record and ("sessionId" in record or "parentUuid" in record)
+            is_qwen = isinstance(record.get("message"), dict) and "parts" in record["message"]
+            return "message" in record and not is_qwen and ("sessionId" in record or "parentUuid" in record)
         return kind in _OWN_BOOKKEEPING or (kind == "summary" and "leafUuid" in record)
 
     def read(self, record: Record) -> Iterator[Event]:

@@ -54,6 +54,10 @@ class PiReader(Reader):
     def recognises(record: Record) -> bool:
         kind, message = record.get("type"), record.get("message")
         is_message = kind == "message" and isinstance(message, dict) and "role" in message
+        # Factory Droid's records look the same, but its messages have none of these keys.
+        is_message = is_message and not {"timestamp", "stopReason", "toolCallId"}.isdisjoint(
+            record["message"]
+        )
         return is_message or (kind == "session" and "cwd" in record)
 
     def read(self, record: Record) -> Iterator[Event]:
