@@ -139,7 +139,7 @@ def test_the_answers_are_those_of_the_rows(scan, chat, model, tmp_path):
 
 
 def test_only_the_latest_unanswered_turns_are_ranked(scan, chat, model, tmp_path, monkeypatch):
-    monkeypatch.setattr("turnsight.scanning.LATEST", 3)
+    monkeypatch.setattr("turnsight.scanning.turns.LATEST", 3)
     monkeypatch.setattr(type(model), "base_rate", 0.0)
     for day in range(1, 6):
         chat(tmp_path / f"{day}.jsonl", f"fix bug {day}" * day, day=f"2026-03-{day:02}")
@@ -176,7 +176,8 @@ def test_the_forecast_is_judged_as_eval_judges_it(scan, cli, corpus):
     found = scan(corpus, *JSONL).summary["forecast"]
     assert found.pop("auroc_interval") == pytest.approx(figures.pop("auroc_interval"))
     assert found == pytest.approx(figures)
-    assert f"AUROC {figures['auroc']:.2f} (" in scan(corpus).out
+    assert f"AUROC {figures['auroc']:.2f} (" in scan(corpus, "--verbose").out
+    assert "AUROC" not in scan(corpus).out
 
 
 def test_words_are_masked_harmless_optional_and_never_cached(scan, chat, home, model, scored, tmp_path):
@@ -185,7 +186,6 @@ def test_words_are_masked_harmless_optional_and_never_cached(scan, chat, home, m
     shown = scan(path).out
     for part in ("deploy with [masked]", r"[bold]ok[/] \x1b]0;title\x07", COMPLAINT, f"{path}:2"):
         assert part in shown
-    assert f"(base rate {model.base_rate:.2f})" in shown
     assert "\x1b" not in shown
     assert (scan(path).out, scored) == (shown, ["a.jsonl"])
     assert "deploy" not in scan(path, "--no-text").out + scan(path, *JSONL, "--html", tmp_path / "p.html").out
@@ -241,9 +241,9 @@ def test_a_bundle_that_cannot_read_replies_says_what_it_cannot_answer(
     rows = [replace(row, reply=row.reply and Reply(row.reply.line)) for row in model.score(path)]
     monkeypatch.setattr(model, "config", structs.replace(model.config, format=1, reply=None, base_rate=None))
     monkeypatch.setattr(type(model), "score_file", lambda *_, **__: FileResult(str(path), tuple(rows)))
-    done = scan(path, "--compare", "2026-03-04", "--html", tmp_path / "page.html")
+    done = scan(path, "--compare", "2026-03-04", "--html", tmp_path / "page.html", "--verbose")
     assert done.code == 0
-    for part in ("cannot read replies", "Not known without readings", "(base rate unknown)", f"{path}:4"):
+    for part in ("cannot read replies", "Not known without readings", "base rate is unknown", f"{path}:4"):
         assert part in done.out
     assert "cannot read replies" in (tmp_path / "page.html").read_text(encoding="utf-8")
     assert scan(path, *JSONL).summary["corrections"] is None

@@ -116,11 +116,21 @@ def score_files(
     """
     score = partial(_score_file, last=last, text=text, prompt=prompt)
     use_cache = cache and not text and not prompt
-    settings = f"{model.fingerprint} {model.precision} last={last}" if use_cache else None
+    settings = _cache_settings(model, last=last) if use_cache else None
     sources = [file.source for file in files if not file.result]
     with closing(_score_in_order(model, score, sources, settings, processes, progress)) as results:
         for file in files:
             yield file.result or _classify_error(next(results), file)
+
+
+def cached_results(model: Model, sources: Iterable[str]) -> dict[str, FileResult]:
+    """What the cache holds for these files. It scores nothing."""
+    with Cache(_cache_settings(model, last=False)) as cache:
+        return {source: result for source in sources if (result := cache.get(cache.key(source), source))}
+
+
+def _cache_settings(model: Model, *, last: bool) -> str:
+    return f"{model.fingerprint} {model.precision} last={last}"
 
 
 def _classify_error(result: FileResult, file: InputFile) -> FileResult:

@@ -25,6 +25,7 @@ _COMMANDS = {
     "convert": ("score", "convert"),
     "scan": ("scan", "scan"),
     "rules": ("rules", "rules"),
+    "show": ("show", "show"),
     "check": ("check", "check"),
     "serve": ("serve", "serve"),
     "hook": ("hook", "app"),

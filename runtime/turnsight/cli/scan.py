@@ -1,7 +1,5 @@
 """The command `scan`."""
 
-import shutil
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -26,13 +24,12 @@ from turnsight.readers import homes
 from turnsight.scanning.page import check_destination
 from turnsight.scanning.result import ScanResult
 from turnsight.scanning.selection import SelectionError
-from turnsight.scanning.table import folded, scan_lines
+from turnsight.scanning.table import print_folded, scan_lines
 from turnsight.scanning.wording import counts
 from turnsight.scoring.model import load
 from turnsight.scoring.results import FileStatus
 
 _INTERRUPTED = 130  # the exit code that a shell gives for Ctrl-C
-_MIN_WIDTH = 40
 
 # `rules` selects its turns in the same way.
 PathsArgument = Annotated[
@@ -41,7 +38,7 @@ PathsArgument = Annotated[
 ]
 ProjectsOption = Annotated[
     list[str] | None,
-    typer.Option("--project", metavar="NAME", help="Part of a project's path, or a folder such as `.`."),
+    typer.Option("--project", metavar="NAME", help="Part of a repository's path, or a folder such as `.`."),
 ]
 AgentsOption = Annotated[
     list[str] | None, typer.Option("--agent", metavar="NAME", help="Such as claude_code or codex.")
@@ -64,7 +61,7 @@ def scan(
     labels: Annotated[
         Path | None, file_option("Labels of a random sample, from `turnsight label`, to correct the rates.")
     ] = None,
-    top: Annotated[int, typer.Option("--top", metavar="N", min=1, help="How many turns to list.")] = 3,
+    top: Annotated[int, typer.Option("--top", metavar="N", min=1, help="The length of each list.")] = 3,
     html: Annotated[
         Path | None,
         typer.Option("--html", metavar="FILE", readable=False, help="Also write one self-contained page."),
@@ -75,14 +72,16 @@ def scan(
             "--text/--no-text", help="The words of every turn, or of none. Default: of those listed."
         ),
     ] = None,
-    verbose: Annotated[bool, typer.Option("--verbose", help="Name every file with a fault.")] = False,
+    verbose: Annotated[
+        bool, typer.Option("--verbose", help="Add the statistics, and name every file with a fault.")
+    ] = False,
     output: FormatOption = OutputFormat.TABLE,
     folder: ModelOption = None,
     precision: PrecisionOption = None,
     threads: ThreadsOption = None,
     no_cache: NoCacheOption = False,
 ) -> None:
-    """Say how often you correct your agents, and which turns to read."""
+    """Say how often you correct your agents, what went wrong, and whether a change helped."""
     if html:
         check_destination(html)  # a wrong path should fail before the scan, which may be long
     try:
@@ -105,7 +104,7 @@ def scan(
     except SelectionError as error:
         raise typer.BadParameter(str(error)) from None
     try:
-        _print_result(result, output, html, top, text=text is not False)
+        _print_result(result, output, html, top, paths or [], text=text is not False, verbose=verbose)
     finally:
         print_counts(result, verbose=verbose, discovered=not paths)
     if result.file_counts[FileStatus.NOT_REACHED]:
@@ -116,7 +115,14 @@ def scan(
 
 
 def _print_result(
-    result: ScanResult, output: OutputFormat, html: Path | None, top: int, *, text: bool
+    result: ScanResult,
+    output: OutputFormat,
+    html: Path | None,
+    top: int,
+    paths: list[str],
+    *,
+    text: bool,
+    verbose: bool,
 ) -> None:
     if html and result.turns:  # this comes first, so that the page is written even with `| head`
         result.write_html(html, top=top, text=text)
@@ -125,9 +131,7 @@ def _print_result(
         for record in (document["summary"], *document["turns"]):
             print(json_line(record))
     elif result.turns:
-        table = "\n".join(scan_lines(result, top, text=text))
-        width = max(shutil.get_terminal_size().columns, _MIN_WIDTH)
-        print(folded(table, width) if sys.stdout.isatty() else table, end="\n\n", flush=True)
+        print_folded([*scan_lines(result, top, text=text, verbose=verbose, paths=paths), ""])
     if html and result.turns:
         tell(f"wrote {html}" + "; it quotes your transcripts, and --no-text does not" * text)
 

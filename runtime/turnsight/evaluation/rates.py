@@ -44,8 +44,8 @@ class Rate:
         if count < MIN_GROUPS or not 0 < rate < 1:
             return cls(len(readings), count, rate, (nan, nan))
         conversation = numbered(conversations)
-        error = _jackknife(_means_without_each(conversation, readings)) / (rate * (1 - rate))
-        margin = hypot(_student(conversation) * error, _Z * person_error)
+        error = jackknife(_means_without_each(conversation, readings)) / (rate * (1 - rate))
+        margin = hypot(student(conversation) * error, _Z * person_error)
         low, high = sigmoid(logits(rate) + np.array([-margin, margin])).tolist()
         return cls(len(readings), count, rate, (low, high))
 
@@ -66,12 +66,12 @@ class Rate:
         if len(set(conversation[labelled])) < MIN_GROUPS:
             return cls(*counts, rate, (nan, nan), int(labelled.sum()))
         means = _means_without_each(conversation, values)
-        measured = _jackknife(means + _means_without_each(conversation, errors, labelled))
+        measured = jackknife(means + _means_without_each(conversation, errors, labelled))
         # A small sample may miss the reader's rare, large errors. It has at least the error that a
         # calibrated reader would have, which at this rate is p * (1 - p) in variance.
         shifted = sigmoid(logits(values) + shift_to_mean(logits(values), max(rate, values.mean())))
-        expected = hypot(_jackknife(means), sqrt((shifted * (1 - shifted)).mean() / labelled.sum()))
-        margin = _student(conversation[labelled]) * max(measured, expected)
+        expected = hypot(jackknife(means), sqrt((shifted * (1 - shifted)).mean() / labelled.sum()))
+        margin = student(conversation[labelled]) * max(measured, expected)
         return cls(*counts, rate, (max(rate - margin, 0.0), min(rate + margin, 1.0)), int(labelled.sum()))
 
 
@@ -104,7 +104,7 @@ class Comparison:
             return cls(before, after, difference, (nan, nan), Trend.TOO_FEW)
         conversation = numbered(conversations)
         early, late = (_means_without_each(conversation, values, side) for side in (~later, later))
-        margin = max(_student(conversation[~later]), _student(conversation[later])) * _jackknife(late - early)
+        margin = max(student(conversation[~later]), student(conversation[later])) * jackknife(late - early)
         low, high = max(difference - margin, -1.0), min(difference + margin, 1.0)
         verdict = Trend.LOWER if high < 0 else Trend.HIGHER if low > 0 else Trend.NOISE
         return cls(before, after, difference, (low, high), verdict)
@@ -135,20 +135,21 @@ class RateEstimator:
         if _are_enough([case for case in cases if case.score.id in self.labels]):
             labels = [self.labels.get(case.score.id) for case in cases]
             return Rate.corrected([case.outcome for case in cases], _groups(cases), labels)
-        return Rate.of(self._readings(cases), _groups(cases), self.person_error)
+        return Rate.of(self.readings(cases), _groups(cases), self.person_error)
 
     def kind_rate(self, cases: Sequence[Case], kind: str) -> Rate:
         """The correction changes a kind's probability by the same factor as the reply's reading."""
         readings = [
             min(case.kinds[kind] * (shifted / case.outcome if case.outcome else 1), 1)
-            for case, shifted in zip(cases, self._readings(cases), strict=True)
+            for case, shifted in zip(cases, self.readings(cases), strict=True)
         ]
         return Rate.of(readings, _groups(cases), self.person_error)
 
     def compare(self, cases: Sequence[Case], is_after: Sequence[bool]) -> Comparison:
-        return Comparison.of(self._readings(cases), _groups(cases), is_after)
+        return Comparison.of(self.readings(cases), _groups(cases), is_after)
 
-    def _readings(self, cases: Sequence[Case]) -> list[float]:
+    def readings(self, cases: Sequence[Case]) -> list[float]:
+        """The readings, with the correction that the labels ask for."""
         readings = [case.outcome for case in cases]
         return sigmoid(logits(readings) + self.shift).tolist() if self.shift else readings
 
@@ -183,12 +184,12 @@ def _means_without_each(conversation: NDArray[np.intp], values: ArrayLike, used:
     return np.asarray((sums.sum() - sums) / (counts.sum() - counts), np.float64)
 
 
-def _jackknife(estimates: Floats) -> float:
+def jackknife(estimates: Floats) -> float:
     """The standard error, from the estimates that each leave one conversation out."""
     return sqrt((len(estimates) - 1) * estimates.var())
 
 
-def _student(conversation: NDArray[np.intp]) -> float:
+def student(conversation: NDArray[np.intp]) -> float:
     """The 97.5th percentile of Student's t. Its degrees of freedom come from Kish's effective sample size."""
     replies = np.bincount(conversation)
     freedom = max(float(replies.sum() ** 2 / (replies**2).sum()) - 1, 2)

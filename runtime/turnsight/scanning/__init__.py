@@ -12,10 +12,16 @@ from turnsight.batch.pipeline import Paths, Progress, as_model, as_paths, discov
 from turnsight.batch.quotes import Quotes
 from turnsight.batch.repeats import reading, timestamp, without_repeats
 from turnsight.errors import InputError
-from turnsight.evaluation.figures import READS_AS_CORRECTION
 from turnsight.evaluation.gathering import LocatedLabels
-from turnsight.scanning.result import LATEST, Corrections, DatedTurn, ScanResult
+from turnsight.scanning.result import Corrections, ScanResult
 from turnsight.scanning.selection import Selection, SelectionError, modified_at, parse_moment
+from turnsight.scanning.turns import (
+    DatedTurn,
+    clearest_corrections,
+    interjections,
+    runs_of_corrections,
+    worth_a_second_look,
+)
 from turnsight.scoring.model import Model, StrPath
 from turnsight.scoring.results import FileResult, FileStatus
 
@@ -93,9 +99,11 @@ def scan(
         repeated=sum(len(result.scores) for result in results) - len(distinct),
         filtered_out=len(distinct) - len(turns),
         corrections=corrections,
-        unanswered=_worth_a_second_look(turns, model.base_rate or 0),
-        corrected=_clearest_corrections(read),
+        unanswered=worth_a_second_look(turns, model.base_rate or 0),
+        corrected=clearest_corrections(read),
         label_warnings=tuple(label_warnings),
+        runs=runs_of_corrections(results, read),
+        interjections=interjections(turns),
     )
 
 
@@ -113,15 +121,3 @@ def _dated_turns(results: Sequence[FileResult], modified: dict[str, float]) -> l
         when = datetime.fromtimestamp(timestamp(turn.score) or modified[turn.score.source or ""])
         turns.append(DatedTurn(turn.score, turn.conversation, turn.request_reading, when.astimezone()))
     return sorted(turns, key=lambda turn: (turn.when, turn.score.turn), reverse=True)
-
-
-def _worth_a_second_look(turns: Sequence[DatedTurn], base_rate: float) -> tuple[DatedTurn, ...]:
-    # A person who interrupted a turn has already looked at it, and the interruption raised its forecast.
-    latest = [turn for turn in turns if turn.score.reply is None and not turn.score.interrupted][:LATEST]
-    above = (turn for turn in latest if turn.score.p_correction > base_rate)
-    return tuple(sorted(above, key=lambda turn: -turn.score.p_correction))
-
-
-def _clearest_corrections(turns: Sequence[DatedTurn]) -> tuple[DatedTurn, ...]:
-    corrected = (turn for turn in turns if (reading(turn.score) or 0) >= READS_AS_CORRECTION)
-    return tuple(sorted(corrected, key=lambda turn: -(reading(turn.score) or 0)))

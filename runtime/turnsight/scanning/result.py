@@ -3,45 +3,29 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from turnsight.batch.repeats import Turn
 from turnsight.evaluation.figures import Case, Figures, forecast_figures, plain, read_cases
 from turnsight.evaluation.metrics import CALIBRATION_BINS
 from turnsight.evaluation.rates import Comparison, Rate, RateEstimator
+from turnsight.scanning.matching import MatchedComparison, matched_comparisons, monday_of
 from turnsight.scanning.selection import Selection
+from turnsight.scanning.turns import DatedTurn as DatedTurn
+from turnsight.scanning.turns import Interjected, Run, is_correction, reason_to_look
 from turnsight.scoring.model import Model, StrPath
 from turnsight.scoring.results import FileResult, FileStatus
 
 JSON_VERSION = 1
 """Raise this when a field is removed or changes its meaning."""
-LATEST = 50
-"""Every conversation ends with an unanswered turn, so only this many of the newest are ranked."""
-
-
-@dataclass(frozen=True, slots=True)
-class DatedTurn(Turn):
-    when: datetime
-    """In the local time zone. If the transcript has no times, this is when its file was last changed."""
-
-    @property
-    def likeliest_kind(self) -> str | None:
-        """According to the reply if it was read, and otherwise to the forecast."""
-        kinds = (self.score.reply and self.score.reply.kinds) or self.score.kinds
-        return max(kinds, key=kinds.__getitem__, default=None)
-
-    def to_json(self) -> dict[str, Any]:
-        return {"type": "turn", **self.score.to_json(), "conversation": self.conversation}
-
-
+RECENT = timedelta(weeks=4)
 _REPLIES_FOR_A_BIN = 30
 
 _GROUPINGS: dict[str, Callable[[DatedTurn], str | None]] = {
-    "week": lambda item: (item.when.date() - timedelta(item.when.weekday())).isoformat(),
+    "week": lambda item: monday_of(item).isoformat(),
     "project": lambda item: item.score.repository,
     "agent": lambda item: item.score.agent,
     "agent_model": lambda item: item.score.agent_model,
@@ -67,6 +51,14 @@ class Corrections:
     comparison: Comparison | None
     forecast: Figures
     calibration: list[Bin]
+    without_commands: Rate
+    """The rate among the replies that are more than a slash command."""
+    recent_since: date
+    trend: Comparison
+    """The replies before `recent_since` against those from that day on."""
+    matched: list[MatchedComparison]
+    readings: list[float] = field(repr=False)
+    """For each turn with a reading, the newest first: that reading, corrected by any labels."""
 
     @classmethod
     def of(
@@ -82,6 +74,7 @@ class Corrections:
         kinds = {kind: rates.kind_rate(cases, kind) for kind in cases[0].kinds}
         by = {name: _rates_by(map(key, read), cases, rates) for name, key in _GROUPINGS.items()}
         by["week"] = dict(sorted(by["week"].items()))
+        since, readings = _start_of_recent(read), rates.readings(cases)
         return cls(
             overall=rates.rate(cases),
             kinds=dict(sorted(kinds.items(), key=lambda pair: -pair[1].rate)),
@@ -89,14 +82,22 @@ class Corrections:
             comparison=rates.compare(cases, [item.when >= compare for item in read]) if compare else None,
             forecast=forecast_figures(cases),
             calibration=_bins(cases, rates),
+            without_commands=rates.rate(
+                [it for it in cases if it.score.reply and not it.score.reply.command]
+            ),
+            recent_since=since,
+            trend=rates.compare(cases, [item.when.date() >= since for item in read]),
+            matched=matched_comparisons(read, readings),
+            readings=readings,
         )
 
     def to_json(self) -> dict[str, Any]:
         groupings = {"kind": self.kinds} | self.by
-        return asdict(self.overall) | {
+        by = {
             f"by_{grouping}": [{"name": name, **asdict(rate)} for name, rate in rates.items()]
             for grouping, rates in groupings.items()
         }
+        return asdict(self.overall) | by | {"without_commands": asdict(self.without_commands)}
 
 
 @dataclass(frozen=True)
@@ -113,11 +114,15 @@ class ScanResult:
     corrections: Corrections | None = field(repr=False)
     """None if no reply was read."""
     unanswered: tuple[DatedTurn, ...] = field(repr=False)
-    """The latest turns without a reply whose forecast is above the base rate, the highest first."""
+    """The latest turns without a reply that are worth a second look. Routine turns are left out."""
     corrected: tuple[DatedTurn, ...] = field(repr=False)
     """The turns whose reply reads as a correction, the clearest first."""
     label_warnings: tuple[str, ...] = ()
     """Each label that was not used, and any reason to doubt the correction of the rates."""
+    runs: tuple[Run, ...] = field(default=(), repr=False)
+    """The runs of consecutive corrections, the longest first and then the newest."""
+    interjections: tuple[Interjected, ...] = field(default=(), repr=False)
+    """What was typed while the agent worked, the clearest correction first. No rate includes these."""
 
     @property
     def file_counts(self) -> Counter[FileStatus]:
@@ -132,7 +137,7 @@ class ScanResult:
         return {"summary": self._summary(top), "turns": [turn.to_json() for turn in self.turns]}
 
     def write_html(self, path: StrPath, *, top: int = 3, text: bool = True) -> None:
-        """Writes the page of `--html`. With `text`, it quotes the turns that are most likely to be opened."""
+        """Writes the page of `--html`. With `text`, it holds the words of every turn."""
         from turnsight.scanning.page import write_page
 
         write_page(Path(path), self, top, text=text)
@@ -141,6 +146,9 @@ class ScanResult:
         corrections, counts, compare = self.corrections, self.file_counts, None
         if self.compare and corrections and corrections.comparison:
             compare = {"date": self.compare.isoformat(), **plain(asdict(corrections.comparison))}
+        trend = corrections and {"date": str(corrections.recent_since), **plain(asdict(corrections.trend))}
+        matched = corrections.matched if corrections else []
+        interjected = [said for said in self.interjections if is_correction(said.p_correction)]
         return {
             "type": "summary",
             "version": JSON_VERSION,
@@ -148,6 +156,7 @@ class ScanResult:
             "fingerprint": self.model.fingerprint,
             "precision": self.model.precision,
             "base_rate": self.model.base_rate,
+            "calibrated_on": self.model.calibrated_on,
             "calibration_warning": self.model.calibration_warning,
             "files": {"found": len(self.files), **{status.value: counts[status] for status in FileStatus}},
             "turns": {
@@ -161,7 +170,26 @@ class ScanResult:
             "forecast": corrections and plain(asdict(corrections.forecast)),
             "unanswered": [turn.score.id for turn in self.unanswered[:top]],
             "clearest_corrections": [turn.score.id for turn in self.corrected[:top]],
+            "reasons": {turn.score.id: reason_to_look(turn) for turn in self.unanswered[:top]},
+            "trend": trend,
+            "matched": [plain(asdict(pair) | {"differs_in": list(pair.differs_in)}) for pair in matched],
+            "runs": [run.to_json() for run in self.runs[:top]],
+            "interjections": {
+                "count": len(self.interjections),
+                "corrections": len(interjected),
+                "clearest": [
+                    {"id": said.turn.score.id, "line": said.line, "p_correction": said.p_correction}
+                    for said in interjected[:top]
+                ],
+            },
         }
+
+
+def _start_of_recent(read: Sequence[DatedTurn]) -> date:
+    """The last four weeks of the history, or its second half if it is shorter than eight."""
+    first, last = min(item.when for item in read).date(), max(item.when for item in read).date()
+    days = (last - first).days + 1
+    return last + timedelta(1) - min(RECENT, timedelta((days + 1) // 2))
 
 
 def _rates_by(

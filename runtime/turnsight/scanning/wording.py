@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
-from datetime import datetime, time
+from datetime import date, datetime, time
 from math import isnan
 
 from turnsight.evaluation.figures import MIN_GROUPS
@@ -11,21 +11,27 @@ from turnsight.evaluation.rates import Comparison, Rate, Trend
 from turnsight.evaluation.report import FEW_CORRECTIONS, is_mostly_noise
 from turnsight.masking import mask
 from turnsight.output import printable
-from turnsight.scanning.result import LATEST, ScanResult
+from turnsight.scanning.matching import MatchedComparison, Verdict
+from turnsight.scanning.result import ScanResult
+from turnsight.scanning.turns import is_correction
+from turnsight.scoring.model import Model
 from turnsight.scoring.results import FileStatus
+from turnsight.trace.evidence import Fact
 
 UNKNOWN = "(unknown)"
+ID_DIGITS = 10
 KINDS = {
     "not_done": "it still fails, or a part is missing",
-    "quality": "it is there, but poorly done",
-    "drift": "misunderstood, or another approach",
-    "ungrounded": "a false or unsupported statement",
+    "quality": "the work is there, but poorly done",
+    "drift": "it misunderstood you, or took another approach",
+    "ungrounded": "it said something false or unsupported",
     "damage": "it broke or lost something",
     "blind_action": "it acted without checking or asking",
-    "rule_violation": "it broke an instruction or convention",
-    "communication": "unclear, or no answer",
-    "unrequested": "it did what was not asked for",
+    "rule_violation": "it broke an instruction or a convention",
+    "communication": "it was unclear, or gave no answer",
+    "unrequested": "it did what you had not asked for",
 }
+_PLURALS = {"repository": "repositories", "week": "weeks", "agent": "agents", "agent_model": "models"}
 _FILE_STATUSES = {
     FileStatus.SCORED: "scored",
     FileStatus.FILTERED_OUT: "filtered out",
@@ -76,42 +82,141 @@ def project_names(projects: Iterable[str | None]) -> dict[str | None, str]:
     return names
 
 
-def rate(result: ScanResult) -> str:
-    model = result.model
+def kind(code: str | None) -> str:
+    return name(code or "other").replace("_", " ")
+
+
+def fact(found: Fact) -> str:
+    return found.description + (f" (line {found.line})" if found.line else "")
+
+
+def place(source: str | None, line: int | None) -> str:
+    return printable(f"{source}{'' if line is None else f':{line}'}")
+
+
+def summary(result: ScanResult) -> list[str]:
+    """The rate, its trend, and what else to know of it. The page's script words the first three alike."""
+    model, corrections = result.model, result.corrections
     if not model.config.reply:
-        return printable(f"Not known: {model.name} cannot read replies. That takes a bundle with reply.onnx.")
-    if not result.corrections:
-        return "Not known: none of these turns has a reply yet."
-    overall = result.corrections.overall
+        return [
+            printable(f"Not known: {model.name} cannot read replies. That takes a bundle with reply.onnx.")
+        ]
+    if not corrections:
+        return ["Not known: none of these turns has a reply yet."]
+    overall, typed = corrections.overall, corrections.without_commands
+    sentences = [
+        f"You correct your agent in about {overall.rate:.0%} of your replies.",
+        _trend(corrections.trend, corrections.recent_since),
+        _basis(overall),
+    ]
+    if 0 < typed.replies < overall.replies:
+        commands = counted(overall.replies - typed.replies, "reply that is", "replies that are")
+        sentences.append(f"Without the {commands} only a slash command, the rate is {typed.rate:.0%}.")
+    if result.corrected and (commonest := next(iter(corrections.kinds), None)) in KINDS:
+        sentences.append(f"Your most common complaint is that {KINDS[commonest]}.")
+    return sentences
+
+
+def _trend(trend: Comparison, since: date) -> str:
+    if trend.verdict is Trend.TOO_FEW:
+        return "There are too few conversations to show a trend."
+    before, after = f"{trend.before.rate:.0%}", f"{trend.after.rate:.0%}"
+    if trend.verdict is Trend.NOISE:
+        return f"There is no clear trend: {after} since {since}, and {before} before."
+    direction = "fallen" if trend.verdict is Trend.LOWER else "risen"
+    return f"That has {direction}: {after} since {since}, and {before} before."
+
+
+def _basis(overall: Rate) -> str:
     replies = counted(overall.replies, "reply", "replies")
-    return f"In about {percent(overall.rate)} of {replies} ({certainty(overall)})."
+    labels = f", corrected with {overall.labelled:,} labels" * bool(overall.labelled)
+    basis = f"This is an estimate from {replies} in {counted(overall.conversations, 'conversation')}{labels}"
+    low, high = overall.interval
+    if isnan(low):
+        return f"{basis}, which is too few to rely on."
+    return f"{basis}; the true rate is likely between {low:.0%} and {high:.0%}."
 
 
-def certainty(measured: Rate) -> str:
-    conversations = counted(measured.conversations, "conversation")
-    if measured.labelled:
-        conversations += f", corrected with {measured.labelled:,} labels"
-    if isnan(measured.interval[0]):
-        return f"{conversations}; an interval needs at least {MIN_GROUPS}"
-    return f"{conversations}; 95% interval {span(measured.interval)}"
+def rate_in_figures(overall: Rate) -> str:
+    interval = f"; 95% interval {span(overall.interval)}" * (not isnan(overall.interval[0]))
+    return f"In all, {percent(overall.rate)} of {counted(overall.replies, 'reply', 'replies')}{interval}."
 
 
-def comparison(compared: Comparison, date: datetime) -> tuple[str, str]:
-    """The two rates, and what to make of their difference."""
+def did_it_help(result: ScanResult, *, verbose: bool) -> list[str]:
+    """The answer to `--compare`, and those for models and agents."""
+    if not (corrections := result.corrections):
+        return []
+    pairs = corrections.matched
+    if not verbose:  # of those that have no result, one is enough for models and one for agents
+        first = {pair.grouping: pair for pair in reversed(pairs)}
+        pairs = [pair for pair in pairs if not isnan(pair.difference) or pair is first[pair.grouping]]
+    answers = [matched(pair) for pair in sorted(pairs, key=lambda pair: isnan(pair.difference))]
+    if corrections.comparison and result.compare:
+        answers.insert(0, comparison(corrections.comparison, result.compare))
+    return answers
+
+
+def comparison(compared: Comparison, when: datetime) -> str:
     before, after = (
-        f"{percent(side.rate)} of {counted(side.replies, 'reply', 'replies')}" if side.replies else "no reply"
+        f"{side.rate:.0%} of {counted(side.replies, 'reply', 'replies')}" if side.replies else "no reply"
         for side in (compared.before, compared.after)
     )
-    rates = f"Before {moment(date)}: {before}. From then on: {after}."
+    since, rates = f"Since {moment(when)}", f"{after}, against {before} before"
     if compared.verdict is Trend.TOO_FEW:
-        return rates, f"Too few to tell from noise: that takes {MIN_GROUPS} conversations on each side."
-    change, low, high = (f"{100 * value:+.1f}" for value in (compared.difference, *compared.interval))
-    meaning = (
-        "within noise"
-        if compared.verdict is Trend.NOISE
-        else "more than noise, though your work may have changed too"
+        return f"{since}: {rates}. Too few to tell: that takes {MIN_GROUPS} conversations on each side."
+    points = _points(compared.interval)
+    if compared.verdict is Trend.NOISE:
+        return f"{since}, nothing has clearly changed: {rates}. That is within noise {points}."
+    return (
+        f"{since}, you correct {_how_often(compared.difference)}: {rates}."
+        f" That is more than noise {points}, though your work may have changed too."
     )
-    return rates, f"{change} points (95% interval {low} to {high}): {meaning}."
+
+
+def matched(pair: MatchedComparison) -> str:
+    ours, theirs = name(pair.name), name(pair.against)
+    if pair.verdict is Verdict.TOO_FEW:
+        return f"It is too early to compare {ours} with {theirs}: each needs {MIN_GROUPS} conversations."
+    if pair.verdict is Verdict.INSEPARABLE:
+        where = " in ".join(f"the same {_PLURALS[field]}" for field in pair.differs_in)
+        what = " and the ".join(_PLURALS[field] for field in pair.differs_in)
+        return (
+            f"{ours} ({pair.rate:.0%}) and {theirs} ({pair.against_rate:.0%}) cannot be compared fairly. You"
+            f" seldom used both in {where}, so a difference cannot be separated from the {what}."
+        )
+    rates = f"{pair.rate:.0%} against {pair.against_rate:.0%} in the same repositories and weeks"
+    verdict = f"You correct {ours} {_how_often(pair.difference)} than {theirs}"
+    if pair.verdict is Verdict.NOISE:
+        verdict = f"There is no clear difference between {ours} and {theirs}"
+    also = "".join(
+        f" This cannot be separated from their different {_PLURALS[it]}." for it in pair.differs_in
+    )
+    return f"{verdict}: {rates} {_points(pair.interval)}.{also}"
+
+
+def _how_often(difference: float) -> str:
+    return "less often" if difference < 0 else "more often"
+
+
+def _points(interval: tuple[float, float]) -> str:
+    low, high = (f"{100 * end:+.{0 if abs(end) >= 0.01 else 1}f}" for end in interval)
+    return f"(a difference of {low} to {high} points)"
+
+
+def runs(result: ScanResult) -> str:
+    if not result.runs:
+        return "You never corrected your agent twice in a row."
+    order = " The longest come first, and then the newest." * (len(result.runs) > 1)
+    return f"Your history has {counted(len(result.runs), 'run')} of two or more corrections in a row.{order}"
+
+
+def interjections(result: ScanResult) -> str:
+    typed = f"You typed {counted(len(result.interjections), 'message')} in mid-turn"
+    if not result.model.config.reply:
+        return f"{typed}."
+    corrections = sum(is_correction(said.p_correction) for said in result.interjections)
+    read = "reads as a correction" if corrections == 1 else "read as corrections"
+    return f"{typed}, and {corrections:,} {read}. They are not replies, so no rate includes them."
 
 
 def forecast(result: ScanResult) -> str:
@@ -129,15 +234,24 @@ def forecast(result: ScanResult) -> str:
     )
 
 
-def base_rate(result: ScanResult) -> str:
-    known = result.model.base_rate
-    return f"base rate {'unknown' if known is None else f'{known:.2f}'}"
+def base_rate(model: Model) -> str:
+    if model.base_rate is None:
+        return "the base rate is unknown"
+    return f"the base rate in {model.calibrated_on} is {model.base_rate:.2f}"
+
+
+def rates_beside_a_forecast(result: ScanResult) -> str:
+    own = f"your own rate is {result.corrections.overall.rate:.2f}, and " if result.corrections else ""
+    return own + base_rate(result.model)
 
 
 def unanswered(result: ScanResult) -> str:
-    if result.unanswered:
-        return f"The highest forecasts among your latest unanswered turns (up to {LATEST})."
-    return f"No recent unanswered turn is above the {base_rate(result)}. That does not mean the work is good."
+    if not result.unanswered:
+        return "None of your latest unanswered turns stands out. That does not mean that the work is good."
+    return (
+        "You have not replied to these. A forecast is the chance that you would correct the turn;"
+        f" {rates_beside_a_forecast(result)}."
+    )
 
 
 def counts(result: ScanResult) -> list[str]:

@@ -96,6 +96,7 @@ class Forecaster:
         for item, logits in zip(batch, self._level2([item.snapshot for item in batch]), strict=True):
             at = item.snapshot.boundary
             p_correction, kinds = self.config.heads(logits.heads)
+            request_type = _likeliest(spec.request_types, logits.request_type) if spec else None
             yield Score(
                 source=trace.source,
                 session_id=trace.session.id,
@@ -116,13 +117,14 @@ class Forecaster:
                 agent_model=item.agent_model,
                 text=_text(at, item.reply) if text else None,
                 ending=_likeliest(spec.endings, logits.ending) if spec else None,
-                request_type=_likeliest(spec.request_types, logits.request_type) if spec else None,
+                request_type=request_type,
                 p_standing=self.meaning(at.request.text).p_standing if spec else None,
                 interjections=tuple(
                     InterjectionReading(said.line, self.read(said).p_correction) for said in at.interjections
                 ),
                 repository=repository,
                 remote=remote,
+                routine=at.routine or request_type == "routine",
             )
 
     def read(self, reply: FromPerson) -> Reply:

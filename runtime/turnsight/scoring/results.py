@@ -9,7 +9,7 @@ from turnsight.bundle.graph import Floats
 from turnsight.readers.warnings import FileWarning
 from turnsight.trace.evidence import Fact
 
-ROW_VERSION = 6
+ROW_VERSION = 7
 """Raise this whenever the same events would give another row: cached results are keyed on it."""
 
 ENDINGS = {
@@ -107,6 +107,8 @@ class Score:
     """The project, with its worktrees and subfolders folded in: its main checkout, or else its remote."""
     remote: str | None = None
     """The project's Git remote as `host/owner/name`, where the transcript says."""
+    routine: bool = False
+    """True if the request was a slash command, or a chore such as "commit and push"."""
 
     @property
     def likeliest_kind(self) -> str | None:

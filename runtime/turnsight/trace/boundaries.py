@@ -2,15 +2,31 @@
 
 import hashlib
 import json
+import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
-from turnsight.trace.events import Assistant, Event, Harness, Interjection, Session, SessionEnd, UserTurn
+from turnsight.trace.events import (
+    Assistant,
+    Diff,
+    Event,
+    Harness,
+    Interjection,
+    Session,
+    SessionEnd,
+    UserTurn,
+)
 from turnsight.trace.evidence import Fact, TurnEvidence
 
 _TURN_ID_DIGITS = 16
 _MAX_INTERJECTIONS = 1000  # in one turn; this keeps the memory of a live conversation bounded
+_MAX_CHORE_CHARS = 120
+_CHORE = (
+    r"(?i)(?:\A|[,.!] )(?:(?:ok(?:ay)?|yes|now|go|please|then|let'?s|(?:can|could) (?:you|we)) )*+"
+    r"(?:[/$]?(?:commit|push|merge|amend|squash|rebase)"
+    r"|(?:create|open|make|submit|checkout) (?:an? |the )?(?:new |draft )?(?:pr|pull request|branch))\b"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +51,14 @@ class Boundary:
     @property
     def last(self) -> Event:
         return self.window[-1]
+
+    @property
+    def routine(self) -> bool:
+        """Whether the request was a slash command, or a Git chore in English that led to no edit."""
+        text = self.request.text.strip()
+        is_chore = len(text) <= _MAX_CHORE_CHARS and re.search(_CHORE, text)
+        own_events = self.window[-self.events :]
+        return self.request.command or bool(is_chore and not any(isinstance(it, Diff) for it in own_events))
 
 
 class Turns:
