@@ -8,6 +8,7 @@ import transformers
 from safetensors.torch import load_file, save_file
 
 from turnsight import BundleError, ExportError, load_adapter
+from turnsight.adapter import backbone
 from turnsight.bundle.graph import Graph
 from turnsight_export.adapter import base_graph
 
@@ -40,10 +41,41 @@ def test_the_runtime_follows_the_published_recipe(full_bundle, published, langua
         assert adapter.score(text).p_wrong == pytest.approx(published.head(state).sigmoid().item(), abs=1e-4)
 
 
+@pytest.mark.parametrize("architecture", ["llama", "gpt2"])
+def test_chunks_and_the_cached_system_prompt_change_nothing(
+    export, publish, language_models, architecture, monkeypatch
+):
+    bundle = export(
+        publish(system_prompt="Answer in one short sentence.").folder, language_models[architecture]
+    )
+    adapter, lengths, run = load_adapter(bundle), [], Graph.run
+    chat = adapter.messages("word " * 9)
+    ids = adapter.backbone().token_ids(chat)
+    whole, same = Graph(bundle / "base.onnx", 1).run({"input_ids": np.array([ids, ids])}, "hidden")[0]
+    np.testing.assert_allclose(whole, same, atol=1e-5)
+
+    def counted(self, feeds, *outputs):
+        lengths.append(feeds["input_ids"].size)
+        return run(self, feeds, *outputs)
+
+    monkeypatch.setattr(backbone, "CHUNK", 7)
+    monkeypatch.setattr(Graph, "run", counted)
+    np.testing.assert_allclose(adapter.backbone().hidden_state(chat), whole, atol=1e-4)
+    assert (max(lengths), sum(lengths)) == (7, len(ids))
+    lengths.clear()
+    np.testing.assert_allclose(adapter.backbone().hidden_state(chat), whole, atol=1e-4)
+    assert sum(lengths) < len(ids) - 7
+
+
+def test_an_architecture_without_attention_is_refused(export, published, language_models):
+    with pytest.raises(ExportError, match="does not export"):
+        export(published.folder, language_models["mamba"])
+
+
 def test_the_base_graph_ends_at_the_hidden_state(full_bundle, language_models):
     graph = onnx.load(full_bundle / "base.onnx").graph
     vocabulary = transformers.AutoConfig.from_pretrained(language_models["llama"]).vocab_size
-    assert [output.name for output in graph.output] == ["hidden"]
+    assert [output.name for output in graph.output] == ["hidden", "present"]
     assert sum(vocabulary in weights.dims for weights in graph.initializer) == 1  # the embeddings
 
 
@@ -59,7 +91,9 @@ def test_a_large_graph_keeps_its_weights_in_a_checked_file(export, published, la
 
 def test_a_graph_that_strays_from_transformers_is_refused(export, published, language_models, monkeypatch):
     forward = base_graph.LastHiddenState.forward
-    monkeypatch.setattr(base_graph.LastHiddenState, "forward", lambda self, ids: forward(self, ids[:, 1:]))
+    monkeypatch.setattr(
+        base_graph.LastHiddenState, "forward", lambda self, ids, *past: forward(self, ids // 2, *past)
+    )
     with pytest.raises(ExportError, match="ONNX and PyTorch differ"):
         export(published.folder, language_models["llama"])
 

@@ -8,31 +8,61 @@ import msgspec
 import onnx
 import torch
 from torch import nn
+from transformers import DynamicCache
 
 from turnsight.adapter.spec import BASE_TEMPLATE, BASE_TOKENIZER, AdapterSpec, BaseSpec
 from turnsight.bundle.folder import Bundle
-from turnsight.errors import ExportError
-from turnsight_export.adapter.language_model import LanguageModel
+from turnsight.errors import ExportError, first_line
+from turnsight_export.adapter.language_model import LanguageModel, cache_argument
 from turnsight_export.graphs import write_graph
 from turnsight_export.int8.rewrite import quantize_graph
 
 GRAPH = "base.onnx"
+WEIGHTS = "base.onnx.data"
 INT8_GRAPH = "base.int8.onnx"
-MAX_INLINE_BYTES = 2_000_000_000  # protobuf holds no message over 2 GiB
+MAX_INLINE_BYTES = 100_000_000  # ONNX Runtime holds inline weights twice while it loads them
+
+
+class RecordingCache(DynamicCache):
+    """Also lists the keys and values of the new tokens alone."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.added: list[torch.Tensor] = []
+
+    def update(self, keys: torch.Tensor, values: torch.Tensor, *args: Any, **options: Any) -> Any:  # type: ignore[override]
+        self.added += [keys, values]
+        return super().update(keys, values, *args, **options)
 
 
 class LastHiddenState(nn.Module):
-    """The model without its vocabulary projection."""
+    """The model without its vocabulary projection, and with a key-value cache.
+
+    `past` and the second output are [tokens, 2 x layers, heads, head size]. With the tokens first,
+    the runtime can pass the filled part of one array and copy nothing.
+    """
 
     def __init__(self, network: Any) -> None:
         super().__init__()
         self.body = network.base_model
+        self.cache_name = cache_argument(self.body)
 
-    def forward(self, input_ids: torch.Tensor) -> torch.Tensor:
+    def forward(self, input_ids: torch.Tensor, past: torch.Tensor | None = None) -> tuple[torch.Tensor, ...]:
+        cache, (batch, length) = RecordingCache(), input_ids.shape
+        if past is not None:
+            length = length + past.shape[0]
+            for layer in range(past.shape[1] // 2):
+                # ONNX Runtime would fuse single indices into one Split, which copies all layers at once.
+                pair = past.index_select(1, torch.tensor([2 * layer, 2 * layer + 1]))
+                keys, values = (pair[:, part].transpose(0, 1).expand(batch, -1, -1, -1) for part in (0, 1))
+                cache.update(keys, values, layer)
+            cache.added.clear()
         # Without a mask, transformers looks for packed sequences with an operator that ONNX lacks.
-        output = self.body(input_ids=input_ids, attention_mask=torch.ones_like(input_ids), use_cache=False)
-        state: torch.Tensor = output[0][:, -1]
-        return state
+        mask = input_ids.new_ones(batch, length)
+        output = self.body(
+            input_ids=input_ids, attention_mask=mask, use_cache=True, **{self.cache_name: cache}
+        )
+        return output[0][:, -1], torch.stack([part[0].transpose(0, 1) for part in cache.added], dim=1)
 
 
 def export_base(model: LanguageModel, folder: Path) -> BaseSpec:
@@ -41,29 +71,30 @@ def export_base(model: LanguageModel, folder: Path) -> BaseSpec:
         raise ExportError(f"{model.name}: its tokenizer has no form that the tokenizers library can run")
     tokenizer.save(str(folder / BASE_TOKENIZER), pretty=False)
     (folder / BASE_TEMPLATE).write_bytes(model.tokenizer.get_chat_template().encode())
-    example = torch.tensor([model.token_ids([{"role": "user", "content": "Why?"}])])
+    ids, module = (
+        torch.tensor([model.token_ids([{"role": "user", "content": "Why?"}])]),
+        LastHiddenState(model.network),
+    )
+    try:
+        past = module(ids[:, :3])[1]
+    except Exception as error:  # a model without a plain key-value cache can fail in any way
+        raise ExportError(
+            f"{model.name}: this architecture does not export ({first_line(error)}); use a server instead"
+        ) from error
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        traced = Path(scratch) / GRAPH
+        axes = {"input_ids": {1: "tokens"}, "past": {0: "past_tokens"}, "present": {0: "tokens"}}
         write_graph(
-            LastHiddenState(model.network),
-            {"input_ids": example},
-            ["hidden"],
-            traced,
-            {"input_ids": {1: "tokens"}},
+            module, {"input_ids": ids, "past": past}, ["hidden", "present"], Path(scratch, GRAPH), axes
         )
-        files = _gather(traced, folder)
+        large = sum(path.stat().st_size for path in Path(scratch).iterdir()) > MAX_INLINE_BYTES
+        graph = onnx.load(Path(scratch, GRAPH))
+    # An empty default makes `past` optional.
+    graph.graph.initializer.append(onnx.numpy_helper.from_array(past[:0].numpy(), "past"))
+    if large:
+        (folder / WEIGHTS).touch()  # onnx would create it for its owner alone
+    onnx.save(graph, folder / GRAPH, save_as_external_data=large, location=WEIGHTS)
+    files = [GRAPH, WEIGHTS] if large else [GRAPH]
     return BaseSpec({"fp32": files}, "fp32", model.context_length, model.tokenizer.special_tokens_map)
-
-
-def _gather(traced: Path, folder: Path) -> list[str]:
-    """Move a graph to `folder`. If it is large, join torch's many weight files into one."""
-    parts = list(traced.parent.iterdir())
-    if len(parts) == 1 and traced.stat().st_size <= MAX_INLINE_BYTES:
-        traced.rename(folder / GRAPH)
-        return [GRAPH]
-    weights = f"{GRAPH}.data"
-    onnx.save(onnx.load(traced), folder / GRAPH, save_as_external_data=True, location=weights)
-    return [GRAPH, weights]
 
 
 def add_int8(bundle: Bundle, folder: Path) -> dict[str, Any]:

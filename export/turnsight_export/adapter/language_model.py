@@ -119,8 +119,7 @@ class Decoder:
         self._model = model
         takes = inspect.signature(model.network.forward).parameters
         self._options = {"logits_to_keep": 1} if "logits_to_keep" in takes else {}
-        # transformers has had both names. A model that takes neither reads its whole text at every step.
-        self._cache_name = next((name for name in ("cache", "past_key_values") if name in takes), "")
+        self._cache_name = cache_argument(model.network)  # without one, each step reads the whole text
         self._prefix_length, self._prefix = 0, None
         if length := _shared_length(prompts):
             cache = self._forward(torch.tensor([prompts[0][:length]]), None).get(self._cache_name)
@@ -182,6 +181,12 @@ class Decoder:
     def _forward(self, ids: torch.Tensor, cache: Any, **options: bool) -> Any:
         caching = {self._cache_name: cache, "use_cache": True} if self._cache_name else {}
         return self._model.network(input_ids=ids, **caching, **self._options, **options)
+
+
+def cache_argument(network: Any) -> str:
+    """What a model calls its cache, or "" if it takes none. transformers has used both names."""
+    takes = inspect.signature(network.forward).parameters
+    return next((name for name in ("cache", "past_key_values") if name in takes), "")
 
 
 def _shared_length(prompts: Sequence[Tokens]) -> int:

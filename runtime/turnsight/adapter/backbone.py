@@ -3,6 +3,8 @@
 import json
 from collections.abc import Mapping, Sequence
 from datetime import datetime
+from functools import lru_cache
+from itertools import takewhile
 from typing import Any, NoReturn
 
 import numpy as np
@@ -13,6 +15,9 @@ from turnsight.adapter.spec import BASE_TEMPLATE, BASE_TOKENIZER, BaseSpec
 from turnsight.bundle.folder import Bundle
 from turnsight.bundle.graph import Floats, Graph
 from turnsight.errors import BundleError, InputError, first_line
+
+CHUNK = 128
+"""How many tokens run at once. Attention then takes memory for CHUNK x length, and not for length squared."""
 
 
 class Backbone:
@@ -28,6 +33,7 @@ class Backbone:
         graph, *_weights = (bundle.file(name) for name in spec.files[precision])
         self._graph = Graph(graph, threads)
         self._context_length = spec.context_length
+        self._system_cache = lru_cache(maxsize=2)(lambda ids: self._run(ids, None)[1])
 
     def token_ids(self, messages: Sequence[Message]) -> list[int]:
         text = require_unicode(self._template.render(messages))
@@ -42,8 +48,31 @@ class Backbone:
                 f"the prompt takes {len(ids):,} tokens, past the model's context length "
                 f"of {self._context_length:,}"
             )
-        (hidden,) = self._graph.run({"input_ids": np.array([ids], dtype=np.int64)}, "hidden")
-        return hidden.reshape(-1)
+        if "past" not in self._graph.inputs:  # an older graph has no key-value cache
+            return self._graph.run({"input_ids": np.array([ids], np.int64)}, "hidden")[0][0]
+        system = self._system_prefix(messages, ids)
+        return self._run(ids, self._system_cache(system) if system else None)[0]
+
+    def _system_prefix(self, messages: Sequence[Message], ids: list[int]) -> tuple[int, ...]:
+        """The tokens that start every chat with this system prompt."""
+        system = [message for message in messages[:1] if message["role"] == "system"]
+        other = self.token_ids([*system, {"role": "user", "content": "?"}])
+        shared = takewhile(lambda pair: pair[0] == pair[1], zip(ids[:-1], other, strict=False))
+        return tuple(token for token, _ in shared)
+
+    def _run(self, ids: Sequence[int], known: Floats | None) -> tuple[Floats, Floats]:
+        """The last token's state, and the keys and values of all. `known` has those of the first tokens."""
+        done, cache = 0, np.empty(0, np.float32)
+        if known is not None:
+            done, cache = len(known), np.resize(known, (len(ids), *known.shape[1:]))
+        for start in range(done, len(ids), CHUNK):
+            chunk = np.array([ids[start : start + CHUNK]], np.int64)
+            past = {"past": cache[:start]} if start else {}
+            hidden, present = self._graph.run({"input_ids": chunk, **past}, "hidden", "present")
+            if not start:
+                cache = np.empty((len(ids), *present.shape[1:]), np.float32)
+            cache[start : start + CHUNK] = present
+        return hidden[0], cache
 
 
 class ChatTemplate:

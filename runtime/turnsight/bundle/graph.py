@@ -46,7 +46,8 @@ class Graph:
             )
         except Exception as error:  # ONNX Runtime's errors share no narrower base
             raise BundleError(f"{path}: not a graph that ONNX Runtime loads: {first_line(error)}") from error
-        self.inputs: list[str] = [tensor.name for tensor in self._session.get_inputs()]
+        optional = self._session.get_overridable_initializers()
+        self.inputs: list[str] = [tensor.name for tensor in (*self._session.get_inputs(), *optional)]
 
     def run(self, feeds: Mapping[str, NDArray[Any]], *outputs: str) -> list[Floats]:
         """The named outputs. Feeds that the graph lacks are left out: exporters prune unused inputs."""
