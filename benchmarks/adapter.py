@@ -2,25 +2,34 @@
 
 python -m benchmarks.adapter                          # speed
 python -m benchmarks.adapter --fidelity QUESTIONS     # what int8 does to the AUROC; nothing is timed
+python -m benchmarks.adapter --cost                   # time and memory by length, beside llama-server
 python -m benchmarks.adapter --quick                  # only checks that the variants agree
 """
 
 import argparse
+import json
+import os
 import re
 import statistics
+import subprocess
+import sys
 import tempfile
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from benchmarks.llama_cpp import FOR_ADAPTERS, gguf_file, llama_server
 from benchmarks.machine import describe, machine
 from benchmarks.timing import Ratio, figure, interleave, ratio
 from turnsight import Adapter, load_adapter
 from turnsight.adapter.scorer import DEFAULT_ADAPTER, MAX_NEW_TOKENS, PRECISIONS
+from turnsight.adapter.servers import connect
 from turnsight.adapter.spec import SIGMOID
 from turnsight.bundle.folder import Bundle, read_json_object
+from turnsight.bundle.graph import Floats
 from turnsight.cli.adapter_training import BATCH_SIZE
 from turnsight.evaluation.metrics import bootstrap_auroc
 from turnsight_export.adapter.answers import Settings, answer_questions
@@ -28,7 +37,7 @@ from turnsight_export.adapter.base_graph import add_int8
 from turnsight_export.adapter.checkpoint import Checkpoint
 from turnsight_export.adapter.export import PROBABILITY_TOLERANCE, export_adapter
 from turnsight_export.adapter.gain import estimate
-from turnsight_export.adapter.generated import generate_questions
+from turnsight_export.adapter.generated import generate_questions, generate_traps
 from turnsight_export.adapter.language_model import LanguageModel
 from turnsight_export.adapter.problems import held_out, read_questions
 from turnsight_export.adapter.report import interval
@@ -41,15 +50,19 @@ RESULTS = ROOT / "benchmarks/adapter.json"
 PAGE = ROOT / "docs/adapters.md"
 
 ROUNDS = 12
+LENGTHS = (40, 400, 4000)  # in words
 LABELS = {"pytorch": "PyTorch, published recipe", "fp32": "turnsight fp32", "int8": "turnsight int8"}
 INT8_SANITY = 0.25  # catches a broken graph; `--fidelity` measures a working one
+
+
+Chat = list[dict[str, Any]]
 
 
 class Contest:
     """An adapter's checkpoint in PyTorch, and its bundle in both precisions. All on one thread."""
 
     def __init__(self, checkpoint: Path, bundle: Path) -> None:
-        self.checkpoint = Checkpoint.read(checkpoint)
+        self.checkpoint, self.bundle = Checkpoint.read(checkpoint), bundle
         base = str(self.checkpoint.base_model)
         self.model = LanguageModel(base, threads=1)
         if not any(bundle.iterdir()):
@@ -165,6 +178,62 @@ def fidelity_text(results: dict[str, Any]) -> str:
     )
 
 
+def measure_cost(bundle: Path, model_file: Path) -> dict[str, Any]:
+    """One prompt of each length, in a fresh process of each engine. It reads Linux's /proc."""
+    words = " ".join(trap.question for trap in generate_traps()).split()
+    adapter, rows = load_adapter(bundle, threads=1), []
+    for length in LENGTHS:
+        warm_up, chat = adapter.messages("Why?"), adapter.messages(" ".join(words[:length]))
+        command = [sys.executable, "-c", _WORKER, str(bundle)]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as worker:
+            ours, state = _cost_of(worker.pid, partial(_ask_worker, worker), warm_up, chat)
+        with llama_server(model_file, *FOR_ADAPTERS, "-np", "1", "-c", "8192") as server:
+            theirs, served = _cost_of(server.pid, connect(server.url, None, 3600).hidden_state, warm_up, chat)
+        require_close("the state", served / np.linalg.norm(served), state / np.linalg.norm(state), 0.02)
+        tokens = len(adapter.backbone().token_ids(chat))
+        rows.append({"words": length, "tokens": tokens, "turnsight": ours, "llama-server": theirs})
+    return {"machine": machine(), "lengths": rows}
+
+
+_WORKER = """
+import json, sys, turnsight
+backbone = turnsight.load_adapter(sys.argv[1], threads=1).backbone()
+for line in sys.stdin:
+    print(backbone.hidden_state(json.loads(line)).tolist(), flush=True)
+"""
+
+
+def _ask_worker(worker: Any, chat: Chat) -> Floats:
+    print(json.dumps(chat), file=worker.stdin, flush=True)
+    return np.array(json.loads(worker.stdout.readline()), np.float32)
+
+
+def _cost_of(
+    pid: int, state_of: Callable[[Chat], Floats], warm_up: Chat, chat: Chat
+) -> tuple[dict[str, float], Floats]:
+    def cpu_seconds() -> float:
+        user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+        return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+    state_of(warm_up)
+    before = cpu_seconds()
+    state = state_of(chat)
+    peak_kib = int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0])
+    return {"cpu_seconds": round(cpu_seconds() - before, 2), "peak_mb": round(peak_kib * 1024 / 1e6)}, state
+
+
+def cost_text(results: dict[str, Any]) -> str:
+    engines = {"turnsight": "`base.onnx`, fp32", "llama-server": "llama-server, F16"}
+    rows = [["Words", "Tokens", *engines.values()]]
+    for row in results["lengths"]:
+        costs = (f"{row[name]['cpu_seconds']:.2f} s, {row[name]['peak_mb']:,} MB" for name in engines)
+        rows.append([f"{row['words']:,}", f"{row['tokens']:,}", *costs])
+    return (
+        f"{_table(rows)}\n\nCPU time for one prompt on one thread, with the model loaded and the system "
+        f"prompt cached, and the process's peak memory.\n{describe(results['machine'])}"
+    )
+
+
 def publish(section: str, results: dict[str, Any], text: str) -> None:
     write_json(RESULTS, (read_json_object(RESULTS) if RESULTS.exists() else {}) | {section: results})
     marks = f"(<!-- benchmarks.adapter: {section} -->\n).*?(<!-- /benchmarks.adapter: {section} -->)"
@@ -184,17 +253,22 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument(
         "--fidelity", type=Path, metavar="QUESTIONS", help="the file that the adapter trained on"
     )
-    parser.add_argument("--work", type=Path, help="training's work folder, to reuse its answers")
+    parser.add_argument("--cost", action="store_true", help="needs llama.cpp on PATH or in LLAMA_CPP_BIN")
+    parser.add_argument("--work", type=Path, help="a folder that keeps answers and GGUF files between runs")
     parser.add_argument(
         "--adapter", type=Path, default=CHECKPOINT, help="a checkpoint; default: the shipped one"
     )
     parser.add_argument("--model", type=Path, help="its bundle with both base graphs; default: export one")
     options = parser.parse_args(arguments)
     with tempfile.TemporaryDirectory() as scratch:
-        contest = Contest(options.adapter, options.model or Path(scratch))
+        contest = Contest(options.adapter, options.model or Path(tempfile.mkdtemp(dir=scratch)))
         contest.check([rounds[0][0] for rounds in workloads().values()])  # which also warms each variant up
         if options.quick:
             print("PyTorch, fp32 and int8 agree.")
+        elif options.cost:
+            model_file = gguf_file(contest.model.name, "F16", options.work or Path(scratch))
+            results = measure_cost(contest.bundle, model_file)
+            publish("cost", results, cost_text(results))
         elif options.fidelity:
             results = measure_fidelity(contest, options.fidelity, options.work or Path(scratch))
             publish("fidelity", results, fidelity_text(results))

@@ -17,7 +17,7 @@ import torch
 from huggingface_hub import snapshot_download
 from safetensors import safe_open
 
-FILE_TYPES = ("F16", "Q8_0", "Q4_0")
+FILE_TYPES = ("F16", "Q8_0", "Q4_K_M")
 FOR_ADAPTERS = ("--embeddings", "--pooling", "last")
 
 
