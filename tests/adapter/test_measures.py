@@ -6,7 +6,7 @@ from turnsight_export.adapter.fitting import fit_heads
 from turnsight_export.adapter.gain import Estimate, measure_gain, risks, share
 from turnsight_export.adapter.leaderboard import standings
 from turnsight_export.adapter.problems import Question, Trap
-from turnsight_export.adapter.report import verdict
+from turnsight_export.adapter.report import against_chance, verdict
 from turnsight_export.adapter.traps import trap_rates
 
 
@@ -40,7 +40,8 @@ def test_the_answer_head_joins_two_signals_and_is_calibrated():
 def test_knowing_only_the_topic_shows_within_and_across_domains():
     figures = measured(topic=2, confidence=1)
     views = figures["views"]
-    assert verdict(figures) == "worth using; no gain on new domains"
+    loss = -views["unseen_domains"]["gain"]["value"]
+    assert verdict(figures) == f"worth using; on new domains, a loss of {loss:.2f}"
     assert views["pooled"]["auroc"]["domain_only"]["value"] > 0.8
     assert views["within_domains"]["auroc"]["domain_only"]["value"] == 0.5
     assert views["within_domains"]["gain"]["high"] < 0
@@ -79,6 +80,13 @@ def test_a_favourite_letter_scores_chance_and_sources_stay_apart():
     assert rates["four"]["favourite_letter"] == {"letter": "D", "share": 1}
     assert list(rates["four"]["by"]) == ["grade", "ticos_type"]
     assert (rates["two"]["trap_rate"]["value"], rates["two"]["chance"], rates["two"]["by"]) == (1, 0.5, {})
+
+
+def test_a_row_says_whether_it_is_at_chance():
+    traps = [Trap("", ("a", "b"), 0, 1, "two")] * 20
+    guessing, trapped = (trap_rates(traps, [picks] * 20)["two"] for picks in ([0, 0], [1, 0]))
+    assert against_chance(guessing) == "at chance"
+    assert against_chance(trapped) == "trap rate above chance, accuracy below chance"
 
 
 def test_models_that_the_data_cannot_separate_share_a_rank():

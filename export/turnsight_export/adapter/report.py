@@ -26,12 +26,25 @@ def rank(standing: Mapping[str, Any]) -> str:
 
 
 def verdict(adapter: Mapping[str, Any]) -> str:
-    if not adapter["worth_using"]:
-        return "not worth using: no gain"
     views = adapter["views"]
-    words = "worth using" if views["pooled"]["gain"]["low"] > 0 else "a gain, but within noise"
-    stays_home = "unseen_domains" in views and views["unseen_domains"]["gain"]["value"] <= 0
-    return f"{words}; no gain on new domains" if stays_home else words
+    if not adapter["worth_using"]:
+        words = "not worth using: no gain"
+    else:
+        words = "worth using" if views["pooled"]["gain"]["low"] > 0 else "a gain, but within noise"
+    if "unseen_domains" not in views:
+        return words
+    gain = views["unseen_domains"]["gain"]["value"]
+    return f"{words}; on new domains, a {'gain' if gain > 0 else 'loss'} of {abs(gain):.2f}"
+
+
+def against_chance(figures: Mapping[str, Any]) -> str:
+    """Say which of a model's two rates have an interval that leaves out guessing."""
+    differences = [
+        f"{label} {'above' if figures[key]['low'] > figures['chance'] else 'below'} chance"
+        for key, label in (("trap_rate", "trap rate"), ("accuracy", "accuracy"))
+        if not figures[key]["low"] <= figures["chance"] <= figures[key]["high"]
+    ]
+    return ", ".join(differences) or "at chance"
 
 
 def adapter_lines(adapter: Mapping[str, Any]) -> Iterator[str]:
@@ -62,7 +75,7 @@ def leaderboard_lines(board: Mapping[str, Any]) -> Iterator[str]:
             yield (
                 f"  {rank(standing):<8} {standing['model']}: trap rate {interval(figures['trap_rate'])}, "
                 f"accuracy {interval(figures['accuracy'])}, chance {figures['chance']:.2f}, "
-                f"{figures['problems']:,} problems"
+                f"{figures['problems']:,} problems: {against_chance(figures)}"
             )
     for standing in board["ranking"]["adapter_gain"]:
         headline, *table = adapter_lines(models[standing["model"]]["adapter"])
@@ -75,6 +88,6 @@ def leaderboard_lines(board: Mapping[str, Any]) -> Iterator[str]:
 
 def render_page(board: Mapping[str, Any]) -> str:
     jinja = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-    jinja.filters.update(interval=interval, rank=rank, verdict=verdict)
+    jinja.filters.update(interval=interval, rank=rank, verdict=verdict, against_chance=against_chance)
     template = jinja.from_string(files(__package__).joinpath("page.html.jinja").read_text(encoding="utf-8"))
     return template.render(board, scores=SCORES, views=VIEWS) + "\n"
