@@ -30,3 +30,7 @@ def changed_bundle(model, name, /, **entries):
 
 def bundle_that_flags_all(model, name):
     return changed_bundle(model, name, bands=[{"top": 0.05, "threshold": 0.0, "precision": 0.4}])
+
+
+def inverted_bundle(model, name):
+    return changed_bundle(model, name, calibration={"forecast_slope": "inverted"})

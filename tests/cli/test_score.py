@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from check.runs import inverted_bundle
 from made_up import conversation, write_trace
 from turnsight.trace import Assistant, UserTurn
 
@@ -40,6 +41,12 @@ def test_the_table_shows_forecast_base_rate_kind_and_place(cli, model, example):
         f"{example}:{first.line}",
     ]
     assert done.stdout.splitlines()[1].split(maxsplit=5) == expected
+
+
+def test_an_inverted_calibration_is_a_warning_on_standard_error(cli, model, example, tmp_path):
+    done = cli("score", example, "--model", inverted_bundle(model, tmp_path / "bundle"), "--format", "jsonl")
+    assert (done.returncode, done.stderr.count("the calibration is inverted")) == (0, 1)
+    assert "inverted" not in done.stdout.replace(str(tmp_path), "")
 
 
 def test_rows_hold_no_text_unless_asked(cli, example):

@@ -5,10 +5,11 @@ import numpy as np
 import pytest
 
 import turnsight
+from check.runs import inverted_bundle
 from made_up import conversation, write_lines
 from turnsight.adapter.scorer import DEFAULT_ADAPTER
 from turnsight.bundle.store import shipped
-from turnsight.server.methods import load_bundles
+from turnsight.server.methods import Service, load_bundles
 from turnsight.trace import UserTurn, trace_to_json
 from turnsight.trace.canonical import event_to_json
 
@@ -27,6 +28,12 @@ def test_hello_has_what_an_honest_interface_needs(client, model, adapter, exampl
         assert about[name] == {kind: kind in shown for kind in manifest["groups"]}
     assert hello["adapter"]["width"] == adapter.spec.width
     assert hello["limits"]["conversations"] == 3
+    assert (about["calibrated_on"], about["calibration_warning"]) == ("the training corpus", None)
+
+
+def test_hello_passes_on_a_warning_about_the_calibration(model, adapter, tmp_path):
+    inverted = turnsight.load(inverted_bundle(model, tmp_path / "bundle"))
+    assert "inverted" in Service(None, inverted, adapter, 1).hello()["model"]["calibration_warning"]
 
 
 @pytest.mark.parametrize("options", [{}, {"last": True}, {"text": True}])

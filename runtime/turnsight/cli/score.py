@@ -40,6 +40,8 @@ def score(
 ) -> None:
     """Forecast, at each of the agent's turns, whether the person will correct it."""
     model = load(folder, precision=precision, threads=threads)
+    if model.calibration_warning:
+        tell(f"{model.name}: {model.calibration_warning}")
     statuses, boundaries = Counter[FileStatus](), 0
     files = list_files(paths)
     for result in score_files(model, files, last=last, text=text, cache=not no_cache, processes=True):

@@ -172,6 +172,8 @@ def _describe_model(model: Model) -> Json:
         "precision": model.precision,
         "base_rate": model.base_rate,
         "bands": [asdict(band) for band in model.bands],
+        "calibrated_on": model.calibrated_on,
+        "calibration_warning": model.calibration_warning,
         "kinds": _validated_kinds(config.heads),
         "reply_kinds": _validated_kinds(config.reply_heads) if config.reply_heads else None,
         "window": config.window,
