@@ -64,6 +64,13 @@ def repository_of(path: str | None, remote: str | None = None) -> str | None:
     return (place.root if place.checked_out else remote or place.root) or None
 
 
+def holds_more_than_a_project(path: str) -> bool:
+    """Whether this is a home folder, a folder above one, or one such as `~/Documents`. Use `/` in it."""
+    parent, _, name = path.rstrip("/").rpartition("/")
+    is_below_home = bool(parent.partition("/")[2] and _HOME.fullmatch(parent))
+    return bool(_HOME.fullmatch(path.rstrip("/")) or (is_below_home and _HOLDS_REPOSITORIES.fullmatch(name)))
+
+
 def is_checked_out(path: str) -> bool:
     return _checkout(path) is not None
 

@@ -12,13 +12,13 @@ from collections.abc import Callable, Collection, Generator, Iterable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 from turnsight import readers
 from turnsight.batch.cache import Cache
 from turnsight.batch.folding import with_current_repository
 from turnsight.readers import STANDARD_INPUT, FileWarning, Found, WarningCode, find_files
-from turnsight.scoring.model import Model, StrPath, load
+from turnsight.scoring.model import Model, StrPath, Watch, load
 from turnsight.scoring.results import FileResult, FileStatus
 
 # This is about two seconds of work. Starting the processes takes a quarter of that.
@@ -106,16 +106,19 @@ def score_files(
     last: bool = False,
     text: bool = False,
     prompt: str | None = None,
+    watch: Watch | None = None,
     cache: bool = True,
     processes: bool = False,
     progress: Progress | None = None,
 ) -> Generator[FileResult, None, None]:
     """One result for each of `files`, in their order. A result has an `error` only if it is unreadable.
 
-    If the generator is closed early, the files that were finished stay in the cache.
+    If the generator is closed early, the files that were finished stay in the cache. With `watch`, as
+    `Model.score_file` takes it, each file is read in this process just before its result is yielded.
     """
-    score = partial(_score_file, last=last, text=text, prompt=prompt)
-    use_cache = cache and not text and not prompt
+    score = partial(_score_file, last=last, text=text, prompt=prompt, watch=watch)
+    use_cache = cache and not (text or prompt or watch)
+    processes = processes and not watch
     settings = _cache_settings(model, last=last) if use_cache else None
     sources = [file.source for file in files if not file.result]
     with closing(_score_in_order(model, score, sources, settings, processes, progress)) as results:
@@ -199,8 +202,8 @@ def _score_uncached(
         yield from (score(model, source) for source in sizes)
 
 
-def _score_file(model: Model, source: str, *, last: bool, text: bool, prompt: str | None) -> FileResult:
-    return model.score_file(source, last=last, text=text, prompt=prompt)
+def _score_file(model: Model, source: str, **options: Any) -> FileResult:
+    return model.score_file(source, **options)
 
 
 def _can_share(sources: Collection[str]) -> bool:

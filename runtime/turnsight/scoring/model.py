@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain, islice
@@ -33,6 +33,7 @@ from turnsight.trace.canonical import as_event, is_framing
 
 StrPath = str | os.PathLike[str]
 Transcript = StrPath | Trace | Iterable[Event | Mapping[str, Any]]
+Watch = Callable[[Trace], Trace]
 
 
 def load(
@@ -108,15 +109,22 @@ class Model:
         return list(result.scores)
 
     def score_file(
-        self, path: StrPath, *, last: bool = False, text: bool = False, prompt: str | None = None
+        self,
+        path: StrPath,
+        *,
+        last: bool = False,
+        text: bool = False,
+        prompt: str | None = None,
+        watch: Watch | None = None,
     ) -> FileResult:
         """Like `score`, but errors and warnings are part of the result and are not raised.
 
-        `prompt` is for the output of a headless run, which does not hold its prompt.
+        `prompt` is for the output of a headless run, which does not hold its prompt. `watch` gets each
+        trace and returns the one to score, so a caller can see the events of a file that is read only once.
         """
         source = os.fspath(path)
         try:
-            return self._score_path(source, last=last, text=text, prompt=prompt)
+            return self._score_path(source, last=last, text=text, prompt=prompt, watch=watch)
         except UnknownFormatError as error:
             status = FileStatus.NO_TURN if isinstance(error, EmptyFileError) else FileStatus.NOT_A_TRANSCRIPT
             coded = (FileWarning(WarningCode.UNKNOWN_STORE),) if isinstance(error, UnknownStoreError) else ()
@@ -148,13 +156,17 @@ class Model:
         rows = zip(texts, features(events).tolist(), strict=True)
         return [{"text": text, "input_ids": tokenize(text), "feat": feat} for text, feat in rows]
 
-    def _score_path(self, source: str, *, last: bool, text: bool, prompt: str | None = None) -> FileResult:
+    def _score_path(
+        self, source: str, *, last: bool, text: bool, prompt: str | None = None, watch: Watch | None = None
+    ) -> FileResult:
         scores: list[Score] = []
         coded: list[FileWarning] = []
         subagent = False
         for trace in read_file(source, coded.append):
             prompted = replace(trace, events=_with_prompt(trace.events, prompt)) if prompt else trace
-            scores += self._forecaster.score_trace(prompted, last=last, text=text)
+            scores += self._forecaster.score_trace(
+                watch(prompted) if watch else prompted, last=last, text=text
+            )
             subagent |= trace.session.subagent
         status, sentences = FileStatus.SCORED, [describe_skipped(coded)]
         if not scores:

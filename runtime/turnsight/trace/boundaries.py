@@ -47,6 +47,7 @@ class Boundary:
     evidence: tuple[Fact, ...] = ()
     interjections: tuple[Interjection, ...] = ()
     """They are not in the window, and `start` and `events` do not count them."""
+    ran_tests: bool = False
 
     @property
     def last(self) -> Event:
@@ -120,6 +121,7 @@ class Turns:
             events=self._count - self._request_index - 1,
             evidence=self._evidence.facts(),
             interjections=tuple(self._interjections),
+            ran_tests=self._evidence.ran_tests,
         )
 
 

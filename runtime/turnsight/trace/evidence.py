@@ -169,6 +169,10 @@ class TurnEvidence:
         elif isinstance(event, Harness) and event.event == "denial":
             self._denial = self._denial or event
 
+    @property
+    def ran_tests(self) -> bool:
+        return self._last_tests is not None
+
     def facts(self) -> tuple[Fact, ...]:
         """The facts that hold if the turn ends here."""
         tests, last, message = self._last_tests, self._last_run, self._closing_message
