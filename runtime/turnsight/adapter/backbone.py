@@ -49,7 +49,7 @@ class Backbone:
                 f"of {self._context_length:,}"
             )
         if "past" not in self._graph.inputs:  # an older graph has no key-value cache
-            return self._graph.run({"input_ids": np.array([ids], np.int64)}, "hidden")[0][0]
+            return self._graph.run({"input_ids": np.array([ids], np.int64)}, "hidden")[0].ravel()
         system = self._system_prefix(messages, ids)
         return self._run(ids, self._system_cache(system) if system else None)[0]
 
