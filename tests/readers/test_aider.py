@@ -70,7 +70,7 @@ def test_the_architects_plan_is_not_the_persons(tmp_path, accepted, reasoning):
     ("more", "expected"),
     [
         (typed("ok"), ["user ok"]),
-        (asked("Edit the files?", "y") + typed("ok"), []),
+        (asked("Edit the files?", "y") + typed("Another wording"), []),
         (asked("Edit the files?", "n") + typed("No"), ["denial", "user No"]),
         ("> make  \n" + asked("Run shell command?", "n"), ["call run make", "result denied"]),
         ("> b.py  \n" + asked("Create new file?", "no"), ["call edit b.py", "result denied", "denial"]),

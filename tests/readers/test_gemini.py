@@ -164,3 +164,12 @@ def test_history_that_a_compression_writes_again_counts_once(tmp_path):
         {"id": "f", "type": "gemini", "content": c.text("Done"), "model": "m"},
     ]
     assert added(tmp_path, c.gemini_log(), *records) == ["user Go on", "assistant Done"]
+
+
+@pytest.mark.parametrize(("second", "expected"), [(0, []), (5, ["user Go on", "assistant Done"])])
+def test_a_restored_chat_is_told_from_a_live_one_by_being_written_at_once(tmp_path, second, expected):
+    records = [
+        user(c.text("Go on"), timestamp="2026-03-02T10:00:00.000Z"),
+        {"type": "gemini", "content": c.text("Done"), "timestamp": f"2026-03-02T10:00:0{second}.002Z"},
+    ]
+    assert added(tmp_path, c.gemini_log(), *records) == expected

@@ -256,3 +256,9 @@ def test_an_unknown_store_is_a_warning_if_discovered_and_an_error_if_named(tmp_p
     assert (done.returncode, "cannot read the store's layout" in warning) == (0, True)
     (named,) = turnsight.scan(folder / "opencode.db", model=model, cache=False).files
     assert named.status == "unreadable"
+
+
+def test_what_the_model_says_after_feedback_belongs_to_the_next_turn(tmp_path):
+    rejected = tool(error={"type": "permission.rejected", "message": "Use tox"})
+    events = story(tmp_path, [export([prompt("Go"), step(rejected, *c.text("I will use tox."))])])
+    assert events[-2:] == ["user Use tox", "assistant I will use tox."]

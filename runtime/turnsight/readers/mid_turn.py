@@ -24,13 +24,14 @@ class Work:
 
     def message(self, text: str, time: str | None, key: str | None = None) -> Event:
         """The event for a message that the person sent at `time`."""
-        if self._goes_on and _pause(self._time, time) <= _LONGEST_PAUSE:
+        if self._goes_on and time_between(self._time, time) <= _LONGEST_PAUSE:
             return Interjection(text)
         self.stops()
         return UserTurn(text, key=key)
 
 
-def _pause(start: str | None, end: str | None) -> timedelta:
+def time_between(start: str | None, end: str | None) -> timedelta:
+    """The result is zero if it is unknown."""
     try:
         return datetime.fromisoformat(end or "") - datetime.fromisoformat(start or "")
     except (ValueError, TypeError):  # a time is missing, or only one of them has a zone

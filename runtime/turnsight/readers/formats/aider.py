@@ -54,7 +54,7 @@ class AiderReader(Reader):
         self._unanswered: str | None = None
         self._command: UserTurn | None = None  # it waits here until the model answers it
         self._answer = ""
-        self._has_architect = False
+        self._has_architect = self._plan_was_accepted = False
         self._subject = ""  # Aider shows a command or a path, and then asks about it
         self._hunks: dict[str, list[str]] = {}
 
@@ -117,8 +117,12 @@ class AiderReader(Reader):
 
     def _is_repeated(self, text: str) -> bool:
         """Whether Aider wrote this message, to pass on the person's question or the architect's plan."""
+        was_accepted, self._plan_was_accepted = self._plan_was_accepted, False
+        if was_accepted:
+            return True
         if self._unanswered:
             return text == self._unanswered or text.startswith(_HELP_CONTEXT + self._unanswered)
+        # By default, Aider accepts a plan without asking, so only the text shows that it is one.
         is_the_answer = "".join(text.split()) == "".join(_END_OF_REASONING.split(self._answer)[-1].split())
         return is_the_answer and (self._has_architect or len(text) > _LONGER_THAN_A_COINCIDENCE)
 
@@ -126,6 +130,7 @@ class AiderReader(Reader):
         if self._command:
             yield self._command
         self._unanswered = self._command = None
+        self._plan_was_accepted = False
         self._answer, self._hunks = "\n".join(lines).strip(), _edit_blocks(lines)
         yield Assistant(self._answer)
 
@@ -150,8 +155,8 @@ class AiderReader(Reader):
             self._has_architect |= "architect" in text
 
     def _confirmation(self, text: str) -> Iterator[Event]:
-        self._has_architect |= text.startswith(_ASKS_TO_FOLLOW_THE_PLAN)
         if not _ANSWERED_NO.search(text):
+            self._plan_was_accepted = text.startswith(_ASKS_TO_FOLLOW_THE_PLAN)
             return
         if text.startswith(_ASKS_TO_RUN):
             # There is no denial by the person here, because `--yes-always` answers this question with no.

@@ -12,7 +12,7 @@ from turnsight.readers.base import Reader, Seen
 from turnsight.readers.calls import arguments, typed_answers
 from turnsight.readers.fields import Record, iso_time, said, string, string_or_none, thought, unique_id
 from turnsight.readers.files import Home, configured_path
-from turnsight.readers.mid_turn import Feedback
+from turnsight.readers.mid_turn import Feedback, time_between
 from turnsight.readers.warnings import Damage
 from turnsight.readers.wrappers import Wrappers
 from turnsight.trace import Event, Harness, Interjection, UserTurn, diff
@@ -66,6 +66,8 @@ class GeminiReader(Reader):
         self._command: UserTurn | None = None  # a slash command waits here until the model answers it
         self._prompt: str | None = None
         self._is_working = False
+        self._is_compressing = False
+        self._written_at: str | None = None
 
     @staticmethod
     def home() -> Home:
@@ -95,12 +97,25 @@ class GeminiReader(Reader):
                 yield from self.each(record["$set"].get("messages", []), self._message, "message")
         elif "$rewindTo" in record or "$patch" in record:  # they change only what the model sees from now on
             self._unanswered.clear()
-        elif self._prompt is not None and _is_restated_answer(record):
+        elif self._is_restated_answer(record):
             while self._unanswered:  # these were restated with it
                 self._held.pop(self._unanswered.pop(), None)
             self._command = None
         else:
+            self._written_at = self.time
             yield from self._message(record)
+
+    def _is_restated_answer(self, message: Record) -> bool:
+        """After a compression or a restore, the CLI writes the history that it keeps again, under new ids.
+
+        It writes them all at once. A live answer is a string and names its model, but a copy is a list.
+        """
+        content = message.get("content")
+        if message.get("type") != "gemini" or "model" in message or not isinstance(content, list):
+            return False
+        at_once = self.time and time_between(self._written_at, self.time).total_seconds() < 1
+        has_call = any("functionCall" in part for part in _parts(content))
+        return bool(self._is_compressing or at_once) and (has_call or _text(content) not in ("", _NO_ANSWER))
 
     def finish(self) -> Iterator[Event]:
         self.line = self.time = None
@@ -141,6 +156,7 @@ class GeminiReader(Reader):
         parts = _parts(message.get("content"))
         sent, shown = _text(parts).strip(), _text(message.get("displayContent")).strip()
         has_results = any("functionResponse" in part for part in parts)
+        self._is_compressing |= "</state_snapshot>" in sent
         if steering := _STEERING.match(sent):
             # A hint that comes too late for the agent's last step starts a turn of its own.
             words = steering[1].strip()
@@ -170,6 +186,7 @@ class GeminiReader(Reader):
     def _answer(self, message: Record) -> Iterator[Event]:
         if (text := _text(message.get("content"))) == _NO_ANSWER:
             return
+        self._is_compressing = False
         if self._command:
             self._held[object()], self._command = [self._command], None
         self.session.model = string_or_none(message.get("model")) or self.session.model
@@ -205,19 +222,6 @@ class GeminiReader(Reader):
             yield from self.calls.result(call_id, output, None, applied)
             if call["name"] == "ask_user":
                 yield from _typed_answers(arguments(call.get("args")), output)
-
-
-def _is_restated_answer(message: Record) -> bool:
-    """Whether this is a copy of an earlier answer.
-
-    After a compression or a restore, the CLI writes the history that it keeps again, under new ids.
-    A live answer is a string and names its model. A copy is a list of parts and does not.
-    """
-    content = message.get("content")
-    if message.get("type") != "gemini" or "model" in message or not isinstance(content, list):
-        return False
-    has_call = any("functionCall" in part for part in _parts(content))
-    return has_call or _text(content) not in ("", _NO_ANSWER)
 
 
 def _typed_answers(args: Record, output: str) -> list[Event]:

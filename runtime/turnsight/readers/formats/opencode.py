@@ -191,6 +191,8 @@ class OpenCodeReader(Reader):
 
     def _part(self, part: Record, feedback: Feedback) -> Iterator[Event]:
         kind = part.get("type")
+        if kind in ("step-start", "text", "reasoning"):  # from here on, the model may have read the feedback
+            yield from feedback.release()
         if kind == "text":
             yield from said(part["text"])
         elif kind == "reasoning":

@@ -33,7 +33,7 @@ _REJECTED = (*REFUSED_BY_PERSON, "[Operation Cancelled] Reason: User denied", "P
 _FEEDBACK = re.compile(
     r"(?:the user said:|User feedback: )(.*?)(?:\n\nThe plan is stored at: |\Z)", re.DOTALL
 )
-_ANSWER = re.compile(r'^\*\*Answer:\*\* (.++)|"="(.*?)"(?=, "|\. You can now)', re.MULTILINE)
+_ANSWER = re.compile(r'^\*\*Answer:\*\* (.++)|"="(.{0,5000}?)"(?=, "|\. You can now)', re.MULTILINE)
 _OP_OF_TYPE = {"shell": "run", "write": "edit", "read": "read", "search": "search"}
 _CALL_LANGUAGES = ("bash", "sh", "diff")
 
