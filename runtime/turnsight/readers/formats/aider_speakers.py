@@ -17,6 +17,7 @@ CONFIRMATION = "? (Y)es/(N)o"
 EDIT_FAILED = "The LLM did not conform to the edit format."
 WATCHED_REQUEST = "Processing your request..."
 
+_MARK = re.compile(r"(####|>)(?:\s|$)")
 _TOKENS = re.compile(r"> Tokens: [\d.,]++k? sent")
 _FOLLOWS_AN_ANSWER = re.compile(
     rf"{_TOKENS.pattern}|> (?:Applied edit to |\^C |litellm\.|Unexpected error"
@@ -34,8 +35,7 @@ def speakers(lines: list[str], on_ambiguous: Callable[[int], None]) -> Iterator[
 
 
 def _mark(line: str) -> str:
-    mark = line.partition(" ")[0]
-    return mark if mark in ("####", ">") else ""
+    return mark[1] if (mark := _MARK.match(line)) else ""
 
 
 def _is_padded(line: str) -> bool:
