@@ -4,8 +4,6 @@ This writes the reference results again. Run it from the repository's root, and 
 meant to move them, or after adding a fixture:
 
     PYTHONPATH=tests .venv/bin/python -m reference.stages
-
-This is the only file here that imports turnsight's internals.
 """
 
 import gzip
