@@ -231,3 +231,25 @@ def test_rows_table_and_live_scores_hold_the_same_facts(cli, model, tmp_path):
         for event in trace.events:
             live.push(event)
     assert live.score().evidence == score.evidence
+
+
+@pytest.mark.parametrize(
+    ("later", "has_passed"),
+    [
+        ("python gen.py && make  docs", True),
+        ("make docs && git add .", True),
+        ("rm -r out; (cd . && make docs 2>&1)", True),
+        ("python gen.py &&\n  make docs", True),
+        ("a || b && make docs", True),
+        ("make docs || true", False),
+        ("true || make docs", False),
+        ("make docs; echo done", False),
+        ("make docs | tail", False),
+        ("echo 'a && make docs && b'", False),
+        ("python gen.py && make docs-clean", False),
+    ],
+)
+def test_a_failing_command_may_pass_as_a_step_of_a_longer_line(later, has_passed):
+    failures = ran("make docs", "Exit code 2", "error") * 3
+    assert ("repeated_failure" not in facts(*failures, *ran(later))) is has_passed
+    assert "repeated_failure" in facts(*failures, *ran(later, "Exit code 1", "error"))

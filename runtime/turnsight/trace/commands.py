@@ -42,6 +42,7 @@ _INLINE_SHELL = re.compile(r"sh -l?c ([\"'])(.*?)\1", re.DOTALL)
 _HEREDOC = re.compile(r"<<-? ?[\"']?(\w+)[\"']?.*?(?:\n\s*\1\b|\Z)", re.DOTALL)
 _QUOTED = re.compile(r"\"(?:[^\"\\]++|\\.)*+\"?|'[^']*+'?", re.DOTALL)
 _SEPARATORS = str.maketrans("|\n()", ";;;;")
+_OPERATOR = re.compile(r"&&|\|\||[;\n]")
 _TASK_WORDS = 4  # `pnpm --filter api run test`; later words are the task's own arguments
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
@@ -99,6 +100,37 @@ def answers_by_exit_code(command: str) -> bool:
     """Whether the command ends in a program such as `grep`, which exits with 1 to say "no"."""
     steps = list(_steps(command))
     return "gh pr checks" in command or bool(steps and _YES_OR_NO_PROGRAM.match(" ".join(steps[-1])))
+
+
+@lru_cache(maxsize=256)
+def all_steps(command: str) -> frozenset[str]:
+    """The text of each step of a command line. A pipeline is one step."""
+    return frozenset(step for _, step in _chain(command))
+
+
+def passed_steps(command: str) -> set[str]:
+    """The steps that must have passed if the whole line did: those of its last `a && b && c`."""
+    passed: set[str] = set()
+    for operator, step in _chain(command):
+        if operator != "&&":
+            passed.clear()
+        if operator != "||":  # in `a || b`, we cannot tell which of the two passed
+            passed.add(step)
+    return passed
+
+
+def _chain(command: str) -> Iterator[tuple[str, str]]:
+    """Each step, with the operator before it. Unlike `_steps`, this keeps quoted text."""
+    command = command.replace("\\\n", " ")
+    masked = command
+    for pattern in (_HEREDOC, _QUOTED):
+        masked = pattern.sub(lambda found: "_" * len(found[0]), masked)
+    start, operator = 0, ";"
+    for found in _OPERATOR.finditer(masked + ";"):
+        if step := " ".join(command[start : found.start()].split()).strip("() ").removesuffix(" 2>&1"):
+            yield operator, step
+            operator = found[0]
+        start = found.end()
 
 
 def _steps(command: str) -> Iterator[list[str]]:

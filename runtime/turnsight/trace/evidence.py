@@ -160,6 +160,8 @@ class TurnEvidence:
                 self._denial = event
             if run := self._runs.result(event):
                 self._note(run)
+                if self._failures and run.finished and event.status == "ok" and not run.tests_failed:
+                    self._forget_passed(commands.passed_steps(run.command))
         elif isinstance(event, Assistant):
             self._closing_message = event
         elif isinstance(event, Diff):
@@ -200,6 +202,11 @@ class TurnEvidence:
                 self._failures[run.command] = (count + 1, run)
             if len(self._failures) > _MAX_FAILING_COMMANDS:
                 del self._failures[next(iter(self._failures))]
+
+    def _forget_passed(self, passed: set[str]) -> None:
+        """A command has also succeeded if it passed inside a longer line, such as `a && command`."""
+        for command in [command for command in self._failures if commands.all_steps(command) <= passed]:
+            del self._failures[command]
 
 
 def _polled_id(call: ToolCall) -> str:
