@@ -3,7 +3,8 @@ import pytest
 from readers.reading import events_of, story, write
 from turnsight.readers import read_traces
 
-DENIAL = "The user doesn't want to proceed with this tool use. To tell you how to proceed, the user said:\n"
+REFUSAL = "The user doesn't want to proceed with this tool use."
+DENIAL = f"{REFUSAL} To tell you how to proceed, the user said:\n"
 
 
 def user(content, **fields):
@@ -51,6 +52,12 @@ def after_a_turn(folder, *records):
         user("<system-reminder>be brief</system-reminder>"),
         user("<bash-input>ls</bash-input>"),
         user("Tool loaded."),
+        user("Commands are in the form `/command [args]`"),
+        user("Unknown command: /revew. Did you mean /review?"),
+        user("Operation stopped by hook: another session is active"),
+        user("<user-memory-input>use tabs</user-memory-input>"),
+        user('<cross-session-message from="b">hello</cross-session-message>'),
+        {"type": "cost-state"},
         queued("<task-notification>x</task-notification>", mode="task-notification"),
         queued("<command-name>/compact</command-name>"),
         {"type": "queue-operation", "content": "that is wrong"},
@@ -66,6 +73,11 @@ def test_machine_text_is_no_event(tmp_path, record):
     [
         ("<ide_opened_file>a.py</ide_opened_file>\nfix it", "fix it"),
         ("<div> is misaligned", "<div> is misaligned"),
+        ("fix it\n<system-instruction>Rename the branch.</system-instruction>", "fix it"),
+        ('see <pasted_content id="a1">the log</pasted_content id="a1">', "see the log"),
+        ("Unknown command: /sort is what it prints", "Unknown command: /sort is what it prints"),
+        ([{"type": "text", "text": "fix it"}, {"type": "text", "text": "[Image: source: a.png]"}], "fix it"),
+        ("/commit", "/commit"),
         ("Implement the following plan: x", "Implement the following plan: x"),
         ([{"type": "image", "source": {}}], ""),
     ],
@@ -87,12 +99,16 @@ def test_a_slash_command_is_a_turn_only_if_it_reaches_the_agent(tmp_path):
 
 
 def test_a_message_typed_mid_turn_keeps_its_words_once_the_agent_acts(tmp_path):
-    assert after_a_turn(tmp_path, queued("use tabs"), agent("ok")) == ["steer use tabs", "assistant ok"]
+    assert after_a_turn(tmp_path, queued("use tabs"), agent("ok")) == [
+        "steer use tabs",
+        "interjection use tabs",
+        "assistant ok",
+    ]
 
 
 def test_an_unanswered_message_that_returns_as_the_reply_does_not_leak(tmp_path):
     before = [queued("use tabs"), agent("API Error", model="<synthetic>")]
-    assert after_a_turn(tmp_path, *before) == ["steer"]
+    assert after_a_turn(tmp_path, *before) == ["steer", "interjection use tabs"]
     assert after_a_turn(tmp_path, *before, user("use tabs")) == ["steer", "user use tabs"]
 
 
@@ -101,7 +117,8 @@ def test_words_typed_with_a_denial_do_not_leak(tmp_path):
         write(tmp_path, [user("go"), call("1"), result("1", DENIAL + "never push", error=True)])
     )
     assert (events[2].status, events[3].event) == ("denied", "denial")
-    assert "never push" not in repr(events)
+    assert "never push" not in repr(events[:4])
+    assert [(event.kind, event.text, event.line) for event in events[4:]] == [("user_turn", "never push", 3)]
 
 
 @pytest.mark.parametrize(
@@ -111,6 +128,7 @@ def test_words_typed_with_a_denial_do_not_leak(tmp_path):
         ("Exit code 137\n[Request interrupted by user for tool use]", {}, "interrupted"),
         ("<tool_use_error>Sibling tool call errored</tool_use_error>", {}, "interrupted"),
         ("Blocked", {"toolDenialKind": "permission-rule"}, "denied"),
+        ("PreToolUse:Bash hook error: not on main", {}, "denied"),
     ],
 )
 def test_failures_that_no_person_caused_are_no_denial_event(tmp_path, output, fields, status):
@@ -184,3 +202,113 @@ def test_a_turns_key_is_its_uuid_unless_redacted(tmp_path):
 def test_work_without_a_prompt_gets_an_empty_one(tmp_path):
     prompt, answer = events_of(write(tmp_path, [agent("done")]))
     assert (prompt.text, prompt.missing, answer.text) == ("", True, "done")
+
+
+def queue(operation, content=None):
+    return {"type": "queue-operation", "operation": operation, "content": content}
+
+
+def words(folder, *records):
+    return [line for line in after_a_turn(folder, *records) if line.startswith(("user", "interjection"))]
+
+
+WORK = agent("working")
+
+
+@pytest.mark.parametrize(
+    ("rest", "expected"),
+    [
+        ([queue("remove"), WORK, user("next")], ["interjection tabs", "user next"]),
+        ([queue("remove", "tabs"), WORK], ["interjection tabs"]),
+        ([queue("remove"), WORK, queued("tabs"), WORK], ["interjection tabs"]),
+        ([queued("tabs"), queue("remove"), WORK], ["interjection tabs"]),
+        ([queue("dequeue"), user("tabs"), WORK, queue("remove"), WORK], ["user tabs"]),
+        ([queue("remove"), WORK, user("tabs")], ["user tabs"]),
+        ([queue("popAll", "tabs"), queue("remove"), WORK], []),
+        ([queue("remove", "<task-notification>x</task-notification>"), WORK], []),
+        ([WORK], []),
+    ],
+)
+def test_a_queued_message_counts_once_where_it_arrived(tmp_path, rest, expected):
+    assert words(tmp_path, queue("enqueue", "tabs"), WORK, *rest) == expected
+
+
+def test_a_goal_that_is_set_mid_turn_is_an_interjection(tmp_path):
+    notice = queued("Goal set: all green")
+    notice["attachment"]["origin"] = {"kind": "auto-continuation"}
+    queueing = [queue("enqueue", "Goal set: all green"), queue("remove")]
+    for records in (queueing, [notice], [*queueing, notice]):
+        assert words(tmp_path, *records, WORK) == ["interjection /goal all green"]
+
+
+@pytest.mark.parametrize(
+    ("output", "expected"),
+    [
+        (f"{REFUSAL} The user provided the following reason for the rejection:  too big", ["user too big"]),
+        (f"{DENIAL}too big\n\nNote: The user's next message may contain a correction.", ["user too big"]),
+        (f"{DENIAL}too big\n<system-reminder>Plan mode is on.</system-reminder>", ["user too big"]),
+        ("Permission for this tool use was denied. The user said:\ntoo big", ["user too big"]),
+        (f"{DENIAL}(See attached image)", ["user [Image]"]),
+        (f"{DENIAL}The user wants to clarify these questions.", []),
+        (f"{REFUSAL} STOP what you are doing.", []),
+    ],
+)
+def test_only_the_typed_part_of_a_rejection_is_the_reply(tmp_path, output, expected):
+    records = [call("1"), result("1", output, error=True), WORK]
+    assert words(tmp_path, *records) == expected
+    results = [event for event in events_of(write(tmp_path, records)) if event.kind == "tool_result"]
+    assert ["too big" in event.text for event in results] == [False]
+
+
+def test_rejections_of_parallel_calls_are_one_reply_after_all_their_results(tmp_path):
+    outputs = [DENIAL + "no", DENIAL + "no", DENIAL + "nor this", "<tool_use_error>Sibling tool call errored"]
+    results = [result(str(number), output, error=True) for number, output in enumerate(outputs)]
+    events = after_a_turn(tmp_path, *results, WORK)
+    assert events[-3:] == ["result interrupted", "user no\nnor this", "assistant working"]
+
+
+QUESTIONS = [{"question": "Which?", "options": [{"label": "CSV"}, {"label": "Both, zipped"}]}]
+
+
+@pytest.mark.parametrize("has_details", [True, False])
+@pytest.mark.parametrize(
+    ("answer", "expected"),
+    [
+        ("CSV", []),
+        ("CSV, Both, zipped", []),
+        ('Neither, I said "print"', ['interjection Neither, I said "print"']),
+        ("CSV, and sorted", ["interjection and sorted"]),
+    ],
+)
+def test_a_typed_answer_is_an_interjection(tmp_path, answer, expected, has_details):
+    output = f'User has answered your questions: "Which?"="{answer}". You can now continue.'
+    details = {"toolUseResult": {"answers": {"Which?": answer}}} if has_details else {}
+    asked = call("1", "AskUserQuestion", questions=QUESTIONS)
+    assert words(tmp_path, asked, result("1", output, **details), WORK) == expected
+
+
+def test_a_note_beside_a_chosen_option_is_an_interjection(tmp_path):
+    details = {
+        "questions": QUESTIONS,
+        "answers": {"Which?": "CSV"},
+        "annotations": {"Which?": {"notes": "soon"}},
+    }
+    assert words(tmp_path, result("1", toolUseResult=details)) == ["interjection soon"]
+
+
+@pytest.mark.parametrize(
+    "outcome",
+    [
+        user("<local-command-stdout>ok</local-command-stdout>"),
+        user("This skill can only be invoked by Claude, not directly by users."),
+        {"type": "system", "subtype": "compact_boundary"},
+    ],
+)
+def test_a_plain_command_that_stays_in_the_cli_is_no_turn(tmp_path, outcome):
+    assert words(tmp_path, user("/tidy now"), outcome, user("next")) == ["user next"]
+
+
+@pytest.mark.parametrize(("text", "kept"), [("I will sor", True), ("No response requested.", False)])
+def test_an_answer_that_an_interrupt_cut_short_is_kept(tmp_path, text, kept):
+    records = [user("sort"), agent(text, model="<synthetic>"), user("[Request interrupted by user]")]
+    assert after_a_turn(tmp_path, *records) == ["user sort", *[f"assistant {text}"] * kept, "interrupt"]

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from readers.reading import events_of, read, story, write
+from turnsight.readers import read_traces
 
 PATCH = (
     "*** Begin Patch\n*** Update File: a.js\n@@\n-old\n+tools.exec_command({cmd: 'x'})\n+more\n*** End Patch"
@@ -46,6 +47,10 @@ def output(*texts):
     return item("custom_tool_call_output", call_id="c", output=[{"text": text} for text in texts])
 
 
+def not_started(reason, command="make"):
+    return f'exec_command failed for `{command}`: CreateProcess {{ message: "Rejected(\\"{reason}\\")" }}'
+
+
 def after_a_prompt(folder, *records):
     return story(folder, [meta(), *prompt("go"), *records])[1:]
 
@@ -83,6 +88,10 @@ def test_records_without_an_envelope(tmp_path):
         [message("user", "injected by a harness, so never shown")],
         [message("developer", "rules")],
         prompt("<heartbeat>tick</heartbeat>"),
+        prompt("<external_page>open tabs</external_page>"),
+        prompt("Warning: apply_patch was requested via exec_command."),
+        [{"type": "token_usage_record", "payload": {}}, {"type": "security_risk_score", "payload": {}}],
+        [item("context_compaction"), item("configuration_update")],
         [meta({"subagent": "review"})],
     ],
 )
@@ -121,6 +130,20 @@ def test_each_prompt_of_a_turn_has_its_own_key(tmp_path):
         ("Wall time: 1\nProcess exited with code 2", ["result error"]),
         ('{"output": "boom", "metadata": {"exit_code": 1}}', ["result error"]),
         ("exec command rejected by user", ["result denied", "denial"]),
+        ("Exit code: 1\nOutput:\nexpected 'exec command rejected by user'", ["result error"]),
+        (not_started("rejected by user"), ["result denied", "denial"]),
+        (not_started("rejected by user", "echo " * 200), ["result denied", "denial"]),
+        (not_started("`rm -rf a` rejected: blocked by policy"), ["result denied"]),
+        (not_started("This action was rejected due to unacceptable risk."), ["result denied"]),
+        (not_started("Failed to create unified exec process: not found"), ["result error"]),
+        (not_started("Failed to start", "grep 'rejected by user'"), ["result error"]),
+        (
+            f"Script failed\nOutput:\nScript error:\n{not_started('rejected by user')}",
+            ["result denied", "denial"],
+        ),
+        ("`git push` rejected: policy forbids commands starting with `git push`", ["result denied"]),
+        ("patch rejected: writing outside of the project", ["result denied"]),
+        ("Command blocked by PreToolUse hook: not on main", ["result denied"]),
         ("aborted by user after 2s", ["result interrupted"]),
     ],
 )
@@ -180,3 +203,106 @@ def test_a_thread_that_starts_in_another_file_says_so(tmp_path, source, warns):
 def test_a_prompt_inside_a_running_turn_is_a_user_turn(tmp_path):
     records = [event("task_started", turn_id="t"), *answer("a"), *prompt("no"), *answer("b")]
     assert after_a_prompt(tmp_path, *records) == ["assistant a", "user no", "assistant b"]
+
+
+@pytest.mark.parametrize(
+    ("sent", "typed"),
+    [
+        ("# Context from my IDE setup:\n\n## Open tabs:\n- a.py\n\n## My request:\nfix it\n", "fix it"),
+        ("\n# Files mentioned by the user:\n\n## a.png: /a.png\n\n## My request:\r\nfix it", "fix it"),
+        ('<in-app-browser-context source="a">x</in-app-browser-context>\n## My request:\nfix it', "fix it"),
+        ("# Files mentioned by the user:\n\n## a.png: /a.png\n\n## My request for Codex:\n\n", ""),
+        ("It is slow.\n## My request:\nfix it", "It is slow.\n## My request:\nfix it"),
+        ("Generate a file named AGENTS.md that serves as a contributor guide for this repository.", "/init"),
+    ],
+)
+def test_a_prompt_is_what_the_person_typed(tmp_path, sent, typed):
+    assert after_a_prompt(tmp_path, *answer("a"), *prompt(sent)) == ["assistant a", f"user {typed}".strip()]
+
+
+def test_an_image_alone_is_a_turn_at_its_first_copy(tmp_path):
+    parts = [{"text": "<image>"}, {"type": "input_image"}, {"text": "</image>"}]
+    records = [meta(), item("message", role="user", content=parts), event("user_message", message="")]
+    assert [(turn.has_words, turn.line) for turn in events_of(write(tmp_path, records))] == [(False, 2)]
+
+
+def goal(status="active", **fields):
+    return event("thread_goal_updated", goal={"objective": "a & b pass", "status": status, **fields})
+
+
+START = event("task_started", turn_id="t")
+CONTINUE = message("user", '<codex_internal_context source="goal"><objective>a &amp; b pass</objective>')
+SET = message("user", '<codex_internal_context source="user_goal">\nUser set the goal: "a & b pass"\n')
+AGENTS_GOAL = item("function_call", name="create_goal", call_id="c", arguments='{"objective": "a & b pass"}')
+
+
+@pytest.mark.parametrize(
+    ("records", "expected"),
+    [
+        ([goal(), START, CONTINUE], ["/goal a & b pass"]),
+        ([START, CONTINUE], ["/goal a & b pass"]),
+        ([SET, goal(), START], ["/goal a & b pass"]),
+        ([goal(), START, *prompt("a & b pass")], ["a & b pass"]),
+        ([START, *prompt("/goal a & b pass"), goal()], ["/goal a & b pass"]),
+        ([goal(), *answer("x"), goal("paused"), goal()], ["/goal a & b pass"]),
+        ([goal(), *answer("x"), goal("complete"), goal()], ["/goal a & b pass"] * 2),
+        ([AGENTS_GOAL, goal()], []),
+        ([goal("paused")], []),
+    ],
+)
+def test_the_objective_of_a_goal_is_one_request(tmp_path, records, expected):
+    events = after_a_prompt(tmp_path, *answer("a"), *records, *answer("b"), START, CONTINUE, *answer("c"))
+    assert events[0] == "assistant a"
+    assert [line.removeprefix("user ") for line in events if line.startswith("user")] == expected
+
+
+def test_imported_turns_are_left_to_their_original(tmp_path):
+    imported = [event("task_started", turn_id="external-import-turn-1"), *prompt("old"), *answer("copied")]
+    imported += [event("task_complete"), event("agent_message", message="<EXTERNAL SESSION IMPORTED>")]
+    records = [meta(), *imported, START, *prompt("new"), *answer("done")]
+    assert story(tmp_path, records) == ["user new", "assistant done"]
+
+
+@pytest.mark.parametrize(
+    ("answers", "secret", "expected"),
+    [
+        (["CSV"], False, []),
+        (["None of the above", "user_note: print it"], False, ["interjection print it"]),
+        (["open sesame"], True, []),
+    ],
+)
+def test_a_typed_answer_is_an_interjection(tmp_path, answers, secret, expected):
+    questions = {"questions": [{"id": "q", "isSecret": secret, "options": [{"label": "CSV"}]}]}
+    asked = item("function_call", name="request_user_input", call_id="c", arguments=json.dumps(questions))
+    answered = output(json.dumps({"answers": {"q": {"answers": answers}}}))
+    assert after_a_prompt(tmp_path, asked, answered)[2:] == expected
+
+
+@pytest.mark.parametrize(
+    ("between", "kind"), [([], "interjection"), ([event("task_complete"), START], "user")]
+)
+def test_an_answer_that_the_agent_did_not_wait_for(tmp_path, between, kind):
+    tag = "send_user_message_question_reply"
+    reply = prompt(f'<{tag}>\n[{{"question": "Which?", "answer": "print it"}}]\n</{tag}>')
+    assert after_a_prompt(tmp_path, *answer("a"), *between, *reply) == ["assistant a", f"{kind} print it"]
+
+
+@pytest.mark.parametrize(
+    ("status", "text", "expected"),
+    [
+        ("declined", "", "denied"),
+        ("declined", "Failed to create unified exec process", "error"),
+        ("failed", "`rm -rf a` rejected: blocked by policy", "denied"),
+    ],
+)
+def test_a_headless_run_tells_a_refusal_from_a_failure(tmp_path, status, text, expected):
+    command = {"type": "command_execution", "command": "make", "status": status, "aggregated_output": text}
+    assert story(tmp_path, [{"type": "item.completed", "item": command}])[-1] == f"result {expected}"
+
+
+@pytest.mark.parametrize("login", ["", "me:token@"])
+def test_the_repositorys_address_is_kept_without_a_login(tmp_path, login):
+    header = meta()
+    header["payload"]["git"] = {"repository_url": f"https://{login}example.com/shop.git"}
+    (trace,) = read_traces(write(tmp_path, [header, *prompt("go")]))
+    assert trace.session.repository_url == "https://example.com/shop.git"

@@ -1,6 +1,5 @@
 """Helpers that read the fields of a record. A wrong type raises `TypeError`, which counts as damage."""
 
-from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Any
 
@@ -54,18 +53,6 @@ def text_parts(content: Any) -> list[str]:
 
 def text_of(content: Any) -> str:
     return content if isinstance(content, str) else "\n".join(text_parts(content))
-
-
-def without_blocks(text: str, tags: Iterable[str]) -> str:
-    """Remove each complete `<tag>...</tag>` of these tags."""
-    for tag in tags if "</" in text else ():
-        opening, closing = f"<{tag}>", f"</{tag}>"
-        kept, position = [], 0
-        while (start := text.find(opening, position)) >= 0 and (end := text.find(closing, start)) >= 0:
-            kept.append(text[position:start])
-            position = end + len(closing)
-        text = "".join(kept) + text[position:]
-    return text.strip()
 
 
 def between_tags(text: str, tag: str) -> str:

@@ -20,6 +20,8 @@ class Wrappers:
     """Context stands before one of these headings, and the person's words follow it."""
     context_after: tuple[str, ...] = ()
     """The person's words stand before one of these, and context follows it."""
+    patterns: tuple[str, ...] = ()
+    """Regular expressions for what the fields above cannot describe. Each match is removed, in this order."""
 
     def typed(self, parts: str | Iterable[str]) -> str:
         """The person's words in a message or in its parts. The result is empty if there are none."""
@@ -35,6 +37,8 @@ class Wrappers:
                 text = text.rpartition(heading)[2]
         for marker in self.context_after:
             text = text.partition(marker)[0]
+        for pattern in self.patterns:
+            text = re.sub(pattern, "", text.strip())
         return text.strip()
 
     def is_machine_text(self, text: str) -> bool:

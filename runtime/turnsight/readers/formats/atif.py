@@ -7,7 +7,7 @@ from turnsight.readers.base import NewConversation, Reader
 from turnsight.readers.calls import Calls
 from turnsight.readers.fields import Record, iso_time, said, string_or_none, text_of, text_parts, thought
 from turnsight.readers.files import continuation
-from turnsight.readers.formats import claude_code, codex, gemini
+from turnsight.readers.formats import claude_prompts, codex_prompts, gemini
 from turnsight.readers.records import Content
 from turnsight.readers.streams import open_transcript
 from turnsight.readers.warnings import Unreadable
@@ -75,12 +75,14 @@ class AtifReader(Reader):
 
 def _user(parts: list[str]) -> Iterator[Event]:
     """A trajectory keeps the wrappers of the agent that it was made from."""
-    text = _WRAPPERS.typed(gemini.WRAPPERS.typed(claude_code.typed_text([codex.typed_text(parts)])))
-    if text.startswith(claude_code.INTERRUPT):
+    text = _WRAPPERS.typed(
+        gemini.WRAPPERS.typed(claude_prompts.typed_text([codex_prompts.typed_text(parts)]))
+    )
+    if text.startswith(claude_prompts.INTERRUPT):
         yield Harness("interrupt")
         text = text.partition("]")[2].strip()
     is_an_image_alone = not "".join(parts).strip()
-    if is_an_image_alone or (text and not claude_code.is_machine_text(text)):
+    if is_an_image_alone or (text and not claude_prompts.WRAPPERS.is_machine_text(text)):
         yield UserTurn(task_in(text, _AROUND_THE_TASK))
 
 

@@ -2,15 +2,16 @@
 
 A rollout has each message twice: as the model saw it (`response_item`) and as the person saw it
 (`event_msg`). The reader holds the first copy until it knows whether a second one follows. It keeps a turn
-that was rolled back, and it skips the history that a compaction repeats.
+that was rolled back. It skips the history that a compaction repeats, and turns imported from another agent.
 """
 
 import re
 import shlex
 from collections.abc import Iterator
+from typing import Any
 
 from turnsight.readers.base import Reader
-from turnsight.readers.calls import arguments
+from turnsight.readers.calls import arguments, typed_answers
 from turnsight.readers.fields import (
     Record,
     is_failure,
@@ -23,47 +24,32 @@ from turnsight.readers.fields import (
     unique_id,
 )
 from turnsight.readers.files import Home, configured_path
-from turnsight.readers.formats.codex_tools import CodexTools
+from turnsight.readers.formats.codex_prompts import Goals, async_answers, has_attachment, typed_text
+from turnsight.readers.formats.codex_tools import CodexTools, ended_status, refusal_in
 from turnsight.readers.warnings import Damage
 from turnsight.trace import Assistant, Event, Harness, Thinking, UserTurn, diff, tool_call, tool_result
 from turnsight.trace.tools import unified_hunks
 
 _ENVELOPES = ("session_meta", "response_item", "event_msg", "turn_context")
 _BARE_ITEMS = ("message", "reasoning", "function_call", "function_call_output", "local_shell_call")
-_BOOKKEEPING = ("world_state", "inter_agent_communication", "inter_agent_communication_metadata")
+_BOOKKEEPING = (
+    *("world_state", "inter_agent_communication", "inter_agent_communication_metadata", "token_usage_record"),
+    *("dynamic_tools_updated", "retained_context", "security_risk_score", "realtime_item"),
+)
 _OTHER_ITEMS = (
     *("message", "agent_message", "ghost_snapshot", "compaction", "image_generation_call"),
-    *("tool_search_call", "tool_search_output"),
+    *("tool_search_call", "tool_search_output", "context_compaction", "compaction_summary"),
+    *("compaction_trigger", "configuration_update", "additional_tools"),
 )
 _CALL_ENDS = ("exec_command_end", "patch_apply_end", "CommandExecution", "FileChange")
-# A part of a message that starts with one of these was not written by a person.
-_MACHINE_PREFIXES = (
-    "# AGENTS.md instructions",
-    "<environment_context>",
-    "<turn_aborted>",
-    "<subagent_notification>",
-    "<skill>",
-    "<recommended_plugins>",
-    "<hook_prompt",
-    "<user_action>",
-    "<goal_context>",
-    "<codex_internal_context",
-    "<codex_delegation",
-    "<user_instructions>",
-    "<user_shell_command>",
-    "<heartbeat",
-    "<image name=",
-    "<image>",
-    "</image>",
-)
-_REQUEST_AFTER_CONTEXT = "## My request for Codex:"
+# Codex gives such ids to the turns that it copies from another agent's session.
+_IMPORTED_TURN = "external-import-turn-"
 _INHERITED = (
     "its earlier turns are in another rollout (`history_base`), which was not read:"
     " turns count from this file's first, and are forecast without them"
 )
 
 _EXEC_PROGRESS = ("item.started", "item.updated", "turn.completed", "turn.failed", "error")
-_EXEC_STATUSES = {"failed": "error", "declined": "denied"}
 _SHELL = re.compile(r"\S*sh -l?c ")
 _MAX_TO_UNQUOTE = 20_000  # shlex is slow, and the command is clipped anyway
 
@@ -74,7 +60,11 @@ class CodexReader(Reader):
 
     def __init__(self, source: str | None, damage: Damage) -> None:
         super().__init__(source, damage)
-        self._tools = CodexTools()
+        self._goals = Goals()
+        self._tools = CodexTools(self._goals)
+        self._goal: UserTurn | None = None  # it waits here, because some clients also send it as a prompt
+        self._unanswered = ""  # the latest prompt, until the agent acts
+        self._is_working = self._is_imported = False
         self._prompts: list[UserTurn] = []
         self._answer: Assistant | None = None
         self._last_message: str | None = None  # it is None once any other event has followed
@@ -100,7 +90,8 @@ class CodexReader(Reader):
         if self.session.subagent:
             return
         if kind == "response_item":
-            yield from self._model_item(record["payload"])
+            if not self._is_imported:
+                yield from self._model_item(record["payload"])
         elif kind == "event_msg":
             yield from self._screen_event(record["payload"])
         elif kind == "compacted":
@@ -126,6 +117,8 @@ class CodexReader(Reader):
             if isinstance(git := meta.get("git"), dict):
                 self.session.repository_url = string_or_none(git.get("repository_url"))
             self.session.started_at = self.time
+            if isinstance(git := meta.get("git"), dict):
+                self.session.repository_url = _without_login(string_or_none(git.get("repository_url")))
             source = meta.get("source")
             self.session.subagent = isinstance(source, dict) and (
                 "subagent" in source or "internal" in source
@@ -135,8 +128,13 @@ class CodexReader(Reader):
 
     def _model_item(self, item: Record) -> Iterator[Event]:
         kind, role = item.get("type"), item.get("role")
+        if kind != "message" or role == "assistant":
+            self._is_working, self._unanswered = True, ""
         if kind == "message" and role == "user":
-            if text := typed_text(text_parts(item["content"])):
+            parts = text_parts(item["content"])
+            for objective in self._goals.from_context(parts):
+                yield from self._hold_goal(objective, self._turn_id)
+            if (text := typed_text(parts)) or has_attachment(item["content"], parts):
                 self._prompts.append(UserTurn(text, line=self.line, time=self.time))
         elif kind == "message" and role == "assistant":
             if text := text_of(item["content"]).strip():
@@ -156,8 +154,16 @@ class CodexReader(Reader):
         if kind == "item_completed":
             event = event["item"]
             kind = event.get("type")
-        if kind in ("user_message", "UserMessage"):
-            yield from self._confirm_prompt(text_parts(event.get("message", event.get("content"))))
+        if kind == "task_started":
+            yield from self._start_turn(unique_id(event.get("turn_id")))
+        elif kind == "thread_goal_updated":
+            created = event["goal"].get("createdAt")  # a fork repeats the event with a new time
+            for objective in self._goals.from_event(event):
+                yield from self._hold_goal(objective, f"goal-{created}" if created else None)
+        elif self._is_imported:
+            return
+        elif kind in ("user_message", "UserMessage"):
+            yield from self._confirm_prompt(event.get("message", event.get("content")))
         elif kind in ("agent_message", "AgentMessage"):
             text = text_of(event.get("message", event.get("content"))).strip()
             if text and text != self._last_message:
@@ -165,22 +171,40 @@ class CodexReader(Reader):
                 self._answer = Assistant(text, line=self.line, time=self.time)
         elif kind in _CALL_ENDS:
             self._tools.note_end(event)
-        elif kind == "task_started":
-            yield from self._after_held()
-            self._tools.end_turn()
-            self._turn_id, self._prompts_in_turn = unique_id(event.get("turn_id")), 0
+        elif kind == "task_complete":
+            self._is_working = False
         elif kind == "turn_aborted" and string(event.get("reason")) in ("interrupted", ""):
+            self._is_working = False
             yield from self._after_held(Harness("interrupt"))
 
-    def _confirm_prompt(self, parts: list[str]) -> Iterator[Event]:
+    def _start_turn(self, turn_id: str | None) -> Iterator[Event]:
+        goal, self._goal = self._goal, None
+        yield from self._after_held()
+        self._tools.end_turn()
+        self._goal, self._turn_id, self._prompts_in_turn = goal, turn_id, 0
+        self._is_working, self._is_imported = False, (turn_id or "").startswith(_IMPORTED_TURN)
+
+    def _confirm_prompt(self, content: Any) -> Iterator[Event]:
         self._prompts_are_events = True
+        parts = text_parts(content)
         text = typed_text(parts)
-        is_an_image_alone = not any(parts)
-        if (text or is_an_image_alone) and (self._prompts or text != self._last_message):
+        is_from_a_person = text or not any(parts) or has_attachment(content, parts)
+        if self._is_working and (answers := async_answers("".join(parts))):
+            yield from self._after_held(*typed_answers(answers, self._tools.offered))
+        elif is_from_a_person and (self._prompts or text != self._last_message):
+            if self._goal and self._goal.text in (text, f"/goal {text}"):
+                self._goal = None
             first_copy = self._prompts[-1] if self._prompts else self
             turn = UserTurn(text, key=self._next_key(), line=first_copy.line, time=first_copy.time)
             yield from self._after_held(turn)
-            self._last_message = text  # a review shows its request twice
+            self._last_message = self._unanswered = text  # a review shows its request twice
+
+    def _hold_goal(self, objective: str, key: str | None) -> Iterator[Event]:
+        typed = [self._unanswered, *(prompt.text for prompt in self._prompts)]
+        if objective not in (text.removeprefix("/goal ") for text in typed):
+            if not self._prompts:  # a held prompt may still get its second copy
+                yield from self._after_held()
+            self._goal = UserTurn(f"/goal {objective}", key=key, line=self.line, time=self.time)
 
     def _next_key(self) -> str | None:
         self._prompts_in_turn += 1
@@ -195,16 +219,16 @@ class CodexReader(Reader):
         # If this file has events for the person's prompts, a user item without an event came from Codex.
         if not self._prompts_are_events:
             yield from self._prompts
+        if self._goal:
+            yield self._goal
         self._prompts = []
-        self._answer = self._last_message = None
+        self._answer = self._goal = self._last_message = None
         yield from events
 
 
-def typed_text(parts: list[str]) -> str:
-    """Join the parts of a user message, without the context that was added to them."""
-    stripped = (part.strip() for part in parts)
-    text = "\n".join(part for part in stripped if part and not part.startswith(_MACHINE_PREFIXES))
-    return text.rpartition(_REQUEST_AFTER_CONTEXT)[2].strip()
+def _without_login(url: str | None) -> str | None:
+    """An address may hold a token before its host."""
+    return url and re.sub(r"^(https?://)[^/]*@", r"\1", url)
 
 
 class CodexExecReader(Reader):
@@ -229,7 +253,7 @@ class CodexExecReader(Reader):
             self.damage.note_unknown(kind)
 
     def _item(self, item: Record) -> Iterator[Event]:
-        kind, status = item.get("type"), _EXEC_STATUSES.get(string(item.get("status")), "ok")
+        kind, status = item.get("type"), ended_status(item)
         if kind == "agent_message":
             yield from said(item["text"])
         elif kind == "reasoning":
@@ -246,7 +270,8 @@ class CodexExecReader(Reader):
         elif kind == "mcp_tool_call":
             yield tool_call(f"mcp__{item['server']}__{item['tool']}", arguments(item.get("arguments")))
             output = (item.get("error") or {}).get("message") or (item.get("result") or {}).get("content")
-            yield tool_result(text_of(output), status)
+            text = text_of(output)
+            yield tool_result(text, "denied" if status == "error" and refusal_in(text) else status)
         elif kind == "web_search":
             yield tool_call("web_search", {"query": string(item.get("query"))})
         elif kind == "todo_list":

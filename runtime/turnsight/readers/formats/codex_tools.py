@@ -7,10 +7,11 @@ import re
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from turnsight.readers.calls import Pending, arguments
 from turnsight.readers.fields import Record, string, string_or_none, text_of, text_parts
+from turnsight.readers.formats.codex_prompts import Goals, answers_in, offered_options
 from turnsight.trace import Diff, Event, Harness, ToolCall, diff, tool_call, tool_result
 from turnsight.trace.text import well_formed
 from turnsight.trace.tools import patch_hunks, replacement_hunk, unified_hunks
@@ -25,7 +26,24 @@ _EXIT_CODE = re.compile(r"^(?:Process exited with code|Exit code:) (-?[0-9]{1,12
 _PRINTED_RESULT = re.compile(r'\{"chunk_id":[^{}]{0,200}?"output":"')
 _PRINTED_FAILURE = re.compile(r'"exit_code":-?[1-9]')
 _FAILURES = ("Script failed", "apply_patch verification failed", "exec_command failed", "write_stdin failed")
-_DENIALS = ("exec command rejected by user", "patch rejected by user")
+# A refusal is the whole output, or the reason inside a tool's error. Codex also reports a process that could
+# not start as `Rejected`, so only the reasons below count.
+_REASON_FOLLOWS = re.compile(
+    r"""(?:Script failed\n.*?Script error:\s++(?:Error: )?)?"""
+    r"""(?:\w++ failed\b.*?Rejected\(\\*+"|Wall time: [^\n]*+\nOutput:\n\[\{"type":"text","text":")?""",
+    re.DOTALL,
+)
+_BY_PERSON = re.compile(r"(?:exec command |patch )?rejected by user|user rejected MCP tool call")
+_BY_POLICY = re.compile(
+    r"`.*?` rejected: |(?:patch|write_stdin) rejected: |(?:\w++ ){0,2}rejected by configuration"
+    r"|approval required by policy|approval policy is |blocked by policy|Network access to .{0,300} blocked"
+    r"|(?:Command|Tool call) blocked by PreToolUse hook|This action was rejected due to unacceptable risk"
+    r"|Automatic approval review|Auto-reviewer denied|MCP tool call requires approval"
+    r"|user cancelled MCP tool call",
+    re.DOTALL,
+)
+_NOT_A_REFUSAL = ("sandbox error", "execution error", "Failed to ", "failed to ", "missing command")
+_QUESTION_TOOLS = ("request_user_input", "request_user_input_async")
 _STATUS_CHARS = 300  # only the start of the output holds the status; the program wrote the rest
 
 _BEGIN_PATCH, _END_PATCH = "*** Begin Patch", "*** End Patch"
@@ -44,6 +62,7 @@ class _Call:
     is_script: bool = False
     only_patches: bool = False
     proposed: list[Diff] = field(default_factory=list)
+    questions: Record | None = None
 
 
 @dataclass(slots=True)
@@ -52,12 +71,16 @@ class _Outcome:
 
     failed: bool = False
     applied: list[Diff] = field(default_factory=list)
+    denied: bool = False
 
 
 class CodexTools:
     """Pairs outputs with calls, so that a patch becomes diffs only once it has been applied."""
 
-    def __init__(self) -> None:
+    def __init__(self, goals: Goals) -> None:
+        self.offered: list[str] = []
+        """The options of the agent's latest questions."""
+        self._goals = goals
         self._calls = Pending[_Call]()
         self._outcomes = Pending[_Outcome]()
         self._nested = _Outcome()  # calls inside a script have ids of their own
@@ -82,9 +105,11 @@ class CodexTools:
         failed = event.get("success") is False or event.get("status") in ("failed", "declined")
         changes = {} if failed else event.get("changes") or {}
         applied = [_changed_file(path, change) for path, change in changes.items()]
+        denied = ended_status(event) == "denied"
         if call_id in self._calls:
-            self._outcomes.add(call_id, _Outcome(failed, applied))
+            self._outcomes.add(call_id, _Outcome(failed, applied, denied))
         else:
+            self._nested.denied |= denied
             self._nested.failed |= failed
             self._nested.applied += applied
 
@@ -95,6 +120,10 @@ class CodexTools:
         nested = list(_nested_calls(string(args.get("input")))) if tool == "exec" else []
         steps: list[tuple[str, Record]] = [*nested] or [(tool, args)]
         pending = _Call(tool in _SCRIPT_TOOLS, all(name == "apply_patch" for name, _ in steps))
+        if tool in _QUESTION_TOOLS:
+            pending.questions, self.offered = args, offered_options(args)
+        if any(name == "create_goal" for name, _ in steps):
+            self._goals.note_call(str(args.get("objective") or args.get("input")))
         if tool != "wait":
             self._nested = _Outcome()
         events: list[Event] = [_step(name, values, call_id, pending.proposed) for name, values in steps]
@@ -107,7 +136,8 @@ class CodexTools:
         if call.is_script:
             outcome, self._nested = self._nested, _Outcome()
         text, exit_code = _unwrap(output)
-        status = _status(text[:_STATUS_CHARS], exit_code)
+        refusal = None if exit_code == 0 else refusal_in(text)
+        status = "denied" if refusal or outcome.denied else _status(text[:_STATUS_CHARS], exit_code)
         # A script can complete with its patch applied and a later command failed.
         went_through = status == "ok" or (call.is_script and text.startswith("Script completed"))
         diffs = outcome.applied or (call.proposed if went_through and not outcome.failed else [])
@@ -116,7 +146,29 @@ class CodexTools:
         if diffs and call.only_patches and status == "ok":
             return [*diffs]
         events: list[Event] = [*diffs, tool_result(text, status, call_id=call_id)]
-        return [*events, Harness("denial")] if status == "denied" else events
+        if call.questions is not None:
+            events += answers_in(text, call.questions)
+        return [*events, Harness("denial")] if refusal == "person" else events
+
+
+def refusal_in(output: str) -> Literal["person", "policy"] | None:
+    """Who refused the call, if its output is a refusal. Output that only quotes one does not count."""
+    opening = _REASON_FOLLOWS.match(output)
+    start = opening.end() if opening else 0
+    if _BY_PERSON.match(output, start):
+        return "person"
+    return "policy" if _BY_POLICY.match(output, start) else None
+
+
+def ended_status(item: Record) -> str:
+    """The status in the record that ends a call. Codex also marks some failures of its own as declined."""
+    status = item.get("status")
+    if status not in ("failed", "declined"):
+        return "ok"
+    output = string(item.get("aggregated_output") or item.get("stderr"))
+    if status == "declined":
+        return "error" if output.startswith(_NOT_A_REFUSAL) else "denied"
+    return "denied" if item.get("exit_code") in (None, -1) and refusal_in(output) else "error"
 
 
 def _changed_file(path: str, change: Record) -> Diff:
@@ -165,9 +217,6 @@ def _unwrap(output: Any) -> tuple[str, Any]:
 def _status(opening: str, exit_code: Any) -> str:
     if exit_code is None and (match := _EXIT_CODE.search(opening)):
         exit_code = int(match[1])
-    quoted = exit_code == 0 or opening.startswith("Script completed")
-    if not quoted and any(denial in opening for denial in _DENIALS):
-        return "denied"
     if opening.startswith("aborted"):
         return "interrupted"
     return "error" if exit_code or opening.startswith(_FAILURES) else "ok"

@@ -1,19 +1,25 @@
 """Reads message lists: OpenAI's Chat Completions and Responses, and Anthropic's Messages."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
 from turnsight.errors import InputError
 from turnsight.readers.base import NewConversation, Reader
-from turnsight.readers.calls import Calls
+from turnsight.readers.calls import Calls, Pending, arguments, feedback_reply
 from turnsight.readers.fields import Record, said, string_or_none, text_of, text_parts, thought
-from turnsight.readers.formats import claude_code, codex
-from turnsight.readers.formats.claude_code import REFUSED_BY_PERSON
+from turnsight.readers.formats import claude_prompts, claude_tools, codex_prompts, codex_tools
 from turnsight.readers.warnings import Damage
-from turnsight.trace import Event, Harness, UserTurn
+from turnsight.trace import Event, Harness, Interjection, UserTurn
 
 # Agents without function calling use these to return a tool's output, in the user's role.
 _TOOL_OUTPUT = ("<returncode>", "<tool_response>", "EXECUTION RESULT of [", "OBSERVATION:")
+# Claude Code passes a message that was typed mid-turn to the model in a reminder.
+_QUEUED = re.compile(
+    r"<system-reminder>\s*+The user sent a new message while you were working:\n"
+    r"(.*?)(?:\n\nIMPORTANT: After completing your current task|</system-reminder>|\Z)",
+    re.DOTALL,
+)
 _ASSISTANT_FIELDS = ("content", "tool_calls", "function_call", "refusal", "reasoning_content")
 
 
@@ -23,6 +29,7 @@ class MessagesReader(Reader):
     def __init__(self, source: str | None, damage: Damage) -> None:
         super().__init__(source, damage)
         self._history: list[object] = []
+        self._questions = Pending[Record]()
         self._response: list[Event] = []  # it is held, because the next request in a log repeats it
 
     @staticmethod
@@ -76,9 +83,9 @@ class MessagesReader(Reader):
             yield from self.calls.result(message.get("tool_call_id"), text_of(message.get("content")))
         elif kind in ("function_call", "custom_tool_call"):
             args = message.get("arguments") or message.get("input")
-            yield self.calls.call(message["name"], args, message.get("call_id"))
+            yield self._call(message["name"], args, message.get("call_id"))
         elif kind in ("function_call_output", "custom_tool_call_output"):
-            yield from self.calls.result(message.get("call_id"), text_of(message.get("output")))
+            yield from self._codex_result(message.get("call_id"), text_of(message.get("output")))
         elif kind == "reasoning":
             yield from thought(message.get("summary"))
         elif role is None and kind is None:
@@ -109,23 +116,47 @@ class MessagesReader(Reader):
     def user(self, message: Record) -> Iterator[Event]:
         content = message["content"]
         results = [block for block in _blocks(content) if block.get("type") == "tool_result"]
+        feedback: list[str] = []
         for block in results:
-            call_id, output = block.get("tool_use_id"), text_of(block.get("content"))
-            if output.startswith(REFUSED_BY_PERSON):
-                yield from self.calls.refused(call_id)
-            else:
-                yield from self.calls.result(call_id, output, "error" if block.get("is_error") else "ok")
+            yield from self._claude_result(block, feedback)
+        yield from feedback_reply("\n".join(dict.fromkeys(feedback)))
         parts = text_parts(content)
-        text = claude_code.typed_text([codex.typed_text(parts)])
-        if text.startswith(claude_code.INTERRUPT):
+        yield from _interjections(*parts)
+        text = codex_prompts.typed_text(claude_prompts.typed_in_request(parts))
+        if text.startswith(claude_prompts.INTERRUPT):
             yield Harness("interrupt")
-            text = text.partition("]")[2].strip()
-        is_an_image_alone = bool(content) and not parts and not results
+            text = claude_prompts.WRAPPERS.typed(text.partition("]")[2])
+        has_attachment = any("text" not in block for block in _blocks(content)) and not results
         if text.startswith(_TOOL_OUTPUT):
             yield from self.calls.result(None, text)
-        elif is_an_image_alone or (text and not claude_code.is_machine_text(text)):
+        elif text or has_attachment:
             self.calls.pending.clear()
             yield UserTurn(text)
+
+    def _call(self, tool: Any, args: Any, call_id: Any) -> Event:
+        if tool in (claude_tools.QUESTION_TOOL, "request_user_input") and isinstance(call_id, str):
+            self._questions.add(call_id, arguments(args))
+        return self.calls.call(tool, args, call_id)
+
+    def _claude_result(self, block: Record, feedback: list[str]) -> Iterator[Event]:
+        call_id, output = string_or_none(block.get("tool_use_id")), text_of(block.get("content"))
+        if claude_tools.is_refusal(output):
+            yield from self.calls.refused(call_id)
+            feedback.append(claude_tools.split_refusal(output)[1])
+        else:
+            yield from self.calls.result(call_id, output, "error" if block.get("is_error") else "ok")
+        if questions := self._questions.pop(call_id):
+            yield from claude_tools.answers_in(output, questions, {})
+        yield from _interjections(output)
+
+    def _codex_result(self, call_id: Any, output: str) -> Iterator[Event]:
+        refusal = codex_tools.refusal_in(output)
+        if refusal == "person":
+            yield from self.calls.refused(call_id)
+        else:
+            yield from self.calls.result(call_id, output, refusal and "denied")
+        if questions := self._questions.pop(string_or_none(call_id)):
+            yield from codex_prompts.answers_in(output, questions)
 
     def assistant(self, message: Record) -> Iterator[Event]:
         content = message.get("content")
@@ -134,7 +165,7 @@ class MessagesReader(Reader):
             yield from said(content or message.get("refusal"))
         for block in _blocks(content):
             if block.get("type") in ("tool_use", "server_tool_use"):
-                yield self.calls.call(block["name"], block.get("input"), block.get("id"))
+                yield self._call(block["name"], block.get("input"), block.get("id"))
             else:
                 yield from thought(block.get("thinking")) + said(block.get("text") or block.get("refusal"))
         for call in message.get("tool_calls") or []:
@@ -143,6 +174,10 @@ class MessagesReader(Reader):
             yield self.calls.call(function["name"], args, call.get("id"))
         if function := message.get("function_call"):
             yield self.calls.call(function["name"], function.get("arguments"))
+
+
+def _interjections(*texts: str) -> list[Event]:
+    return [Interjection(words.strip()) for text in texts for words in _QUEUED.findall(text)]
 
 
 def _blocks(content: Any) -> list[Record]:

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from turnsight.readers.base import Reader
 from turnsight.readers.calls import Calls, call_and_diffs, status_from_output, typed_answers
 from turnsight.readers.fields import Record, between_tags, iso_time, said, thought
-from turnsight.readers.formats import claude_code, codex, cursor, gemini
-from turnsight.readers.formats.claude_code import REFUSED_BY_PERSON
+from turnsight.readers.formats import claude_prompts, codex_prompts, cursor, gemini
+from turnsight.readers.formats.claude_tools import REFUSED_BY_PERSON
 from turnsight.readers.warnings import Damage
 from turnsight.trace import Diff, Event, Harness, UserTurn, diff, tool_call, tool_result
 from turnsight.trace.tools import replacement_hunk, unified_hunks
@@ -113,14 +113,14 @@ class SpecStoryReader(Reader):
         self._command = None
         if "</user_query>" in message:
             message = cursor.WRAPPERS.typed(between_tags(message, "user_query"))
-        text = gemini.WRAPPERS.typed(claude_code.typed_text([codex.typed_text([message])]))
-        if text.startswith(claude_code.INTERRUPT):
+        text = gemini.WRAPPERS.typed(claude_prompts.typed_text([codex_prompts.typed_text([message])]))
+        if text.startswith(claude_prompts.INTERRUPT):
             yield Harness("interrupt", line=self._speaker_line, time=self._spoke_at)
             text = text.partition("]")[2].strip()
-        if text.startswith(claude_code.COMMAND):
-            typed = claude_code.typed_command(text)
+        if text.startswith(claude_prompts.COMMAND):
+            typed = claude_prompts.typed_command(text)
             self._command = self._turn(typed) if typed else None
-        elif text and not claude_code.is_machine_text(text):
+        elif text and not claude_prompts.WRAPPERS.is_machine_text(text):
             yield self._turn(text)
 
     def _turn(self, text: str) -> UserTurn:
