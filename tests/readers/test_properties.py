@@ -1,5 +1,6 @@
 """What holds for any file, shown on the events and boundaries that every forecast is made from."""
 
+from dataclasses import replace
 from itertools import accumulate
 from random import Random
 
@@ -69,15 +70,27 @@ def test_a_mutated_file_is_refused_or_gives_events_that_survive_conversion(tmp_p
     assert features(again).tolist() == features(events).tolist()
 
 
+FEEDBACK = b"the user said:\\n"
+
+
 def assert_no_boundary_depends_on_its_reply(folder, text):
     lines = text.encode().split(b"\n")
     ends = [0, *accumulate(len(line) + 1 for line in lines)]
     found = list(boundaries(events_of(save(folder, text)), 24))
     assert found[0][1], "the conversation has no reply to check"
     for boundary, reply in found:
-        if reply:
-            prefix = save(folder, text.encode()[: ends[reply.line - 1]])
-            assert list(boundaries(events_of(prefix), 24))[-1] == (boundary, None)
+        if not reply:
+            continue
+        prefix, expected_reply = text.encode()[: ends[reply.line - 1]], None
+        if FEEDBACK in lines[reply.line - 1]:  # the record is also a denial, so it stays, with other words
+            last_result = max(event.line for event in boundary.window)
+            denials = text.encode()[len(prefix) : ends[last_result]]
+            prefix += denials.replace(FEEDBACK + reply.text.encode(), FEEDBACK + b"other words")
+            expected_reply = replace(reply, text="other words")
+        before, its_reply = list(boundaries(events_of(save(folder, prefix)), 24))[-1]
+        assert its_reply == expected_reply
+        # An interjection that returns as the reply is dropped. No model sees interjections.
+        assert replace(before, interjections=()) == replace(boundary, interjections=())
 
 
 @pytest.mark.parametrize("name", [*c.LOGS, *c.MARKDOWN])

@@ -9,7 +9,7 @@ from turnsight.bundle.graph import Floats
 from turnsight.readers.warnings import FileWarning
 from turnsight.trace.evidence import Fact
 
-ROW_VERSION = 7
+ROW_VERSION = 8
 """Raise this whenever the same events would give another row: cached results are keyed on it."""
 
 ENDINGS = {
