@@ -307,6 +307,14 @@ def test_who_wrote_a_user_step_in_atif(tmp_path, step, expected):
     assert story(tmp_path, [longer]) == story(tmp_path, [c.atif()]) + expected
 
 
+def test_feedback_in_a_trajectory_from_claude_code_is_a_reply(tmp_path):
+    refusal = f"The user doesn't want to proceed with this tool use. the user said:\n{SECRET}"
+    step = {"source": "agent", "observation": {"results": [{"content": refusal}, {"content": "fine"}]}}
+    events = story(tmp_path, [c.atif() | {"steps": [step]}])
+    assert events[1:] == ["result denied", "denial", "result ok", f"user {SECRET}"]
+    assert_only_a_reply_holds(SECRET, tmp_path / "chat.jsonl")
+
+
 def test_a_request_log_that_resends_its_history_is_one_conversation(tmp_path):
     messages = c.openai()
     log = [{"messages": messages[:n], "response": {"choices": [{"message": messages[n]}]}} for n in (2, 5, 7)]

@@ -7,7 +7,8 @@ from turnsight.readers.base import NewConversation, Reader
 from turnsight.readers.calls import Calls
 from turnsight.readers.fields import Record, iso_time, said, string_or_none, text_of, text_parts, thought
 from turnsight.readers.files import continuation
-from turnsight.readers.formats import claude_prompts, codex_prompts, gemini
+from turnsight.readers.formats import claude_prompts, claude_tools, codex_prompts, gemini
+from turnsight.readers.mid_turn import Feedback
 from turnsight.readers.records import Content
 from turnsight.readers.streams import open_transcript
 from turnsight.readers.warnings import Unreadable
@@ -87,10 +88,16 @@ def _user(parts: list[str]) -> Iterator[Event]:
 
 
 def _tools(step: Record) -> Iterator[Event]:
-    calls, made = Calls(), step.get("tool_calls") or []
+    calls, feedback, made = Calls(), Feedback(), step.get("tool_calls") or []
     for call in made:
         yield calls.call(call["function_name"], call.get("arguments"), call.get("tool_call_id"))
     results = (step.get("observation") or {}).get("results") or []
     for index, result in enumerate(results):
         in_order = made[index].get("tool_call_id") if len(made) == len(results) else None
-        yield from calls.result(result.get("source_call_id") or in_order, text_of(result.get("content")))
+        call_id, output = result.get("source_call_id") or in_order, text_of(result.get("content"))
+        if claude_tools.is_refusal(output):
+            feedback.hold(claude_tools.split_refusal(output)[1])
+            yield from calls.refused(call_id)
+        else:
+            yield from calls.result(call_id, output)
+    yield from feedback.release()

@@ -46,7 +46,6 @@ _DENIALS = ("User denied execution", "User did not allow tool call")
 # These tools succeed even when the person says no.
 _DIALOG_TOOLS = ("ask_user", "enter_plan_mode", "exit_plan_mode")
 _DIALOG_REJECTED = ("Plan rejected.", "User cancelled ", "User dismissed ")
-_AFTER_FEEDBACK = "\n\nThe plan is stored at: "
 _DENIED_BY_POLICY = re.compile(
     r'Tool execution (?:blocked:|(?:for ".{1,200}?" )?(?:denied by policy|requires user confirmation))'
 )
@@ -205,8 +204,7 @@ class GeminiReader(Reader):
             self._is_working = False
             yield from self.calls.refused(call_id)
         elif call["name"] in _DIALOG_TOOLS and output.startswith(_DIALOG_REJECTED):
-            words = output.partition("User feedback: ")[2].partition(_AFTER_FEEDBACK)[0]
-            feedback.hold(words, unique_id(call_id))
+            feedback.hold(plan_feedback(output), unique_id(call_id))
             yield from self.calls.refused(call_id)
         elif status == "cancelled":
             yield from self.calls.result(call_id, output, "interrupted")
@@ -222,6 +220,11 @@ class GeminiReader(Reader):
             yield from self.calls.result(call_id, output, None, applied)
             if call["name"] == "ask_user":
                 yield from _typed_answers(arguments(call.get("args")), output)
+
+
+def plan_feedback(output: str) -> str:
+    """What the person typed when they rejected a plan."""
+    return output.partition("User feedback: ")[2].partition("\n\nThe plan is stored at: ")[0]
 
 
 def _typed_answers(args: Record, output: str) -> list[Event]:

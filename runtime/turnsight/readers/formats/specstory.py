@@ -10,8 +10,7 @@ from collections.abc import Iterator
 from turnsight.readers.base import Reader
 from turnsight.readers.calls import Calls, call_and_diffs, status_from_output, typed_answers
 from turnsight.readers.fields import Record, between_tags, iso_time, said, thought
-from turnsight.readers.formats import claude_prompts, codex_prompts, cursor, gemini
-from turnsight.readers.formats.claude_tools import REFUSED_BY_PERSON
+from turnsight.readers.formats import claude_prompts, claude_tools, codex_prompts, cursor, gemini
 from turnsight.readers.warnings import Damage
 from turnsight.trace import Diff, Event, Harness, UserTurn, diff, tool_call, tool_result
 from turnsight.trace.tools import replacement_hunk, unified_hunks
@@ -29,10 +28,7 @@ _CLOSING_OF = {"<tool-use": "</tool-use>", "<think>": "</think>"}
 _ATTRIBUTE = re.compile(r'data-tool-(type|name)="([^"]*+)"')
 _INLINE_CODE = re.compile(r"`([^`]++)`")
 _EDITED = re.compile(r"The file (.{1,500}?) has been updated|File created successfully at: (.{1,500})")
-_REJECTED = (*REFUSED_BY_PERSON, "[Operation Cancelled] Reason: User denied", "Plan rejected. ")
-_FEEDBACK = re.compile(
-    r"(?:the user said:|User feedback: )(.*?)(?:\n\nThe plan is stored at: |\Z)", re.DOTALL
-)
+_REJECTED_IN_GEMINI = ("[Operation Cancelled] Reason: User denied", "Plan rejected. ")
 _ANSWER = re.compile(r'^\*\*Answer:\*\* (.++)|"="(.{0,5000}?)"(?=, "|\. You can now)', re.MULTILINE)
 _OP_OF_TYPE = {"shell": "run", "write": "edit", "read": "read", "search": "search"}
 _CALL_LANGUAGES = ("bash", "sh", "diff")
@@ -169,10 +165,11 @@ def _tool_events(block: str) -> list[Event]:
     else:
         args = {"path" if op in ("read", "edit", "write") else "input": operand} if operand else {}
     call = tool_call(tool, args, op=op)
-    if output and output.startswith(_REJECTED):
-        feedback = _FEEDBACK.search(output)
-        return [call, *Calls().refused(None, feedback[1] if feedback else "")]
-    if tool == "AskUserQuestion" and (first := _ANSWER.search(body)):
+    if output and claude_tools.is_refusal(output):
+        return [call, *Calls().refused(None, claude_tools.split_refusal(output)[1])]
+    if output and output.startswith(_REJECTED_IN_GEMINI):
+        return [call, *Calls().refused(None, gemini.plan_feedback(output))]
+    if tool == claude_tools.QUESTION_TOOL and (first := _ANSWER.search(body)):
         answers = ("".join(found).removesuffix("</details></tool-use>") for found in _ANSWER.findall(body))
         typed = typed_answers(answer for answer in answers if f"**{answer}**" not in body[: first.start()])
         return [call, tool_result(output or "", "ok"), *typed]
