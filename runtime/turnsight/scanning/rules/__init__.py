@@ -32,15 +32,17 @@ if TYPE_CHECKING:
 TOP = 10
 
 # The confidence that a sentence needs, to be shown if it was said once, and if it was said again.
-_CONFIDENT_ALONE, _CONFIDENT_IF_REPEATED = 0.4, 0.2
+_CONFIDENT_ALONE, _CONFIDENT_IF_REPEATED = 0.5, 0.35
 _COUNTS_AS_REPEAT = 0.05
 _SAME_MEANING = 0.6
 _SAME_MEANING_IN_ONE_MESSAGE = 0.4  # the next sentence often restates a rule
+_SAME_AS_A_MEMBER = 0.68  # then a new group joins that member's group
 _SAME_WORDS = 0.95
 _SAVED_PROMPT_CONVERSATIONS = 3
-_CLEAR_BYTES = 110
+_CLEAR_BYTES, _LONG_BYTES = 110, 160
+_LONG_ODDS = 0.5  # a long text usually describes the task at hand
 _OPENING_WORDS = re.compile(
-    r"(?:(?:ok(?:ay)?|yes|yeah|yep|also|and|but|so|then|oh|well|hmm+|btw|again)[ ,]++|(?:no|nope), )++",
+    r"(?:(?:ok(?:ay)?|yes|yeah|yep|also|and|but|so|oh|hmm+|btw|again|basically)[ ,]++|(?:no|nope), )++",
     re.IGNORECASE,
 )
 
@@ -141,7 +143,10 @@ class _Said(NamedTuple):
     @property
     def confidence(self) -> float:
         """A sentence that only describes the code can look like a rule until its neighbours are seen."""
-        return sqrt(self.sentence.p_standing * self.sentence.p_context)
+        p, factor = sqrt(self.sentence.p_standing * self.sentence.p_context), self.sentence.wording_odds
+        if self.sentence.in_long_message or self.sentence.length > _LONG_BYTES:
+            factor *= _LONG_ODDS
+        return p * factor / (p * factor + 1 - p)
 
     @property
     def is_correction(self) -> bool:
@@ -206,7 +211,7 @@ def find_rules(
     if top < 1:
         raise InputError(f"top must be at least 1, not {top}")
     with Cache(f"{model.fingerprint} {model.precision} rules" if cache else None) as store:
-        by_turn = find_sentences([turn.score for turn in turns], model, store, progress)
+        by_turn = find_sentences(turns, model, store, progress)
         said = [_Said(one, turn) for turn, found in zip(turns, by_turn, strict=True) for one in found or ()]
         groups = sorted(_merge(_without_saved_prompts(said)), key=_rank, reverse=True)
         files = InstructionFiles(model, store, turns)
@@ -233,34 +238,40 @@ def _without_saved_prompts(said: Sequence[_Said]) -> list[_Said]:
     return [one for one in said if one.message not in saved]
 
 
-def _merge(said: Sequence[_Said]) -> Iterator[list[_Said]]:
+def _merge(said: Sequence[_Said]) -> list[list[_Said]]:
     """Each group that is worth showing, with its most confident sentence first.
 
-    That sentence gathers those that are like it. Chains of likeness would join everything about one topic.
+    That sentence gathers those that are like it. If those did so too, a whole topic would be one rule.
     """
     said = sorted(
         (one for one in said if one.confidence >= _COUNTS_AS_REPEAT or one.is_correction),
         key=lambda one: (-one.confidence, one.message),
     )
     if not said:
-        return
+        return []
     vectors = Vectors.of([one.sentence.vector for one in said], [one.sentence.is_latin for one in said])
-    free = np.ones(len(said), bool)
-    for index, first in enumerate(said):
-        if first.confidence < _COUNTS_AS_REPEAT:
-            return
-        if not free[index] or first.sentence.is_question:
+    groups: list[list[_Said]] = []
+    group_of = np.full(len(said), -1)
+    is_wording = np.array(
+        [one.confidence >= _COUNTS_AS_REPEAT and not one.sentence.is_question for one in said]
+    )
+    for index in np.flatnonzero(is_wording):
+        if group_of[index] >= 0:
             continue
-        similarity = vectors.similarity(vectors.take([index]))[:, 0]
+        first, similarity = said[index], vectors.similarity(vectors.take([index]))[:, 0]
         members = [
             other
-            for other in np.flatnonzero(free & (similarity >= _SAME_MEANING_IN_ONE_MESSAGE))
-            if similarity[other] >= _SAME_MEANING or said[other].message == first.message
+            for other in np.flatnonzero((group_of < 0) & (similarity >= _SAME_MEANING_IN_ONE_MESSAGE))
+            if other != index and (similarity[other] >= _SAME_MEANING or said[other].message == first.message)
         ]
-        others = [(said[other], similarity[other]) for other in members if other != index]
-        if _is_worth_showing(first, others):
-            free[members] = False
-            yield [first, *(other for other, _ in others)]
+        if _is_worth_showing(first, [(said[other], similarity[other]) for other in members]):
+            taken = np.where(is_wording & (group_of >= 0), similarity, 0)
+            number = group_of[taken.argmax()] if taken.max() >= _SAME_AS_A_MEMBER else len(groups)
+            if number == len(groups):
+                groups.append([])
+            groups[number] += (said[member] for member in (index, *members))
+            group_of[[index, *members]] = number
+    return groups
 
 
 def _is_worth_showing(first: _Said, others: Sequence[tuple[_Said, float]]) -> bool:
@@ -302,7 +313,7 @@ def _rule(text: str, group: Sequence[_Said], files: InstructionFiles) -> Rule:
     instances = tuple(sorted(by_message.values(), key=lambda instance: instance.time, reverse=True))
     wordings = [said.sentence for said in group if said.confidence >= group[0].confidence / 2]
     vectors = Vectors.of([one.vector for one in wordings], [one.is_latin for one in wordings])
-    checked, written = files.search(vectors, instances)
+    checked, written = files.search(text, vectors, instances)
     return Rule(text, instances, round(group[0].confidence, 4), checked, written)
 
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from turnsight.batch.cache import Cache
 from turnsight.batch.pipeline import Progress, size_of
 from turnsight.batch.quotes import can_reread
+from turnsight.batch.repeats import Turn
 from turnsight.bundle.graph import Floats
 from turnsight.errors import TranscriptError
 from turnsight.masking import mask
@@ -26,7 +27,7 @@ VERSION = 1
 """Raise this when a message would give other sentences, or when their stored form changes."""
 
 _MAX_TYPED_BYTES = 1500  # more prose than this is a specification, a saved prompt or an agent's answer
-_MAX_INTRODUCTION_CHARS = 400
+_MAX_INTRODUCTION_BYTES = 400  # more than this before a pasted document is a part of it
 # These count bytes, because a sentence in Chinese or Japanese has few characters.
 _SENTENCE_BYTES = range(12, 400)
 _PASSAGE_BYTES = 260  # the transformer sees about this much of a text
@@ -50,6 +51,30 @@ _PASTED_LINE = re.compile(
 _BULLET = re.compile(r"\s*+(?:[-*\u2022]|\d{1,2}[.)]|\d{1,2} -)\s++")
 _CODE_SPAN = r"`[^`\n]{1,200}+`"
 _SENTENCE = re.compile(rf"(?:{_CODE_SPAN}|\b(?:e\.g|i\.e|vs)\.|.)+?(?:[.!?]++(?=\s)|[\u3002\uff01\uff1f]|$)")
+# A long sentence often runs on from a chore to a rule. One that starts with a condition must stay whole.
+_RUN_ON = re.compile(
+    r"(?!.*?\b(?:if|when|whenever|before|after|once|while)\b.*,)(.{45,}?)[,;] (?:and |but )?"
+    r"((?:never|always|don'?t|do not|make sure|please) .{20,})",
+    re.IGNORECASE,
+)
+
+# The head has seen few real instructions, and it also rises for plans and for statements about the code.
+# So some English words scale its odds. A sentence in another language is left to the head.
+_LASTING = (
+    r"never|always|ever|whenever|(?:every|each|any) ?time|from (?:now|here) on|going forward|any future"
+    r"|in (?:the )?future|stop \w+ing|must|remember to|forget to|keep in mind|i prefer"
+    r"|i(?:'ve| have)? told you|we (?:don'?t|do not|only|use)"
+)
+_DIRECTIVE = (
+    r"don'?t|no|not|shouldn'?t|should|make sure|ensure|only|avoid|use|keep|needs? to|ha(?:ve|s) to|every"
+    r"|instead|without|prefer\w*|supposed|please|before|after|when"
+)
+_ONE_OFF = (
+    r"(?<!from )now|today|this (?:time|one|pr|branch|session|case|commit|issue|task|plan)|one.time|yet|first"
+    r"|let'?s|(?:we|i)(?: will|'ll| won'?t)|\d{3,}|https?"
+)
+_ENGLISH = r"the|and|is|are|to|of|that|this|with|it|we|you|for"
+_LASTING_ODDS, _STATEMENT_ODDS, _ONE_OFF_ODDS = 3, 0.25, 0.3
 
 
 class Sentence(msgspec.Struct, frozen=True, array_like=True):
@@ -67,6 +92,8 @@ class Sentence(msgspec.Struct, frozen=True, array_like=True):
     p_standing: float
     p_context: float
     """`p_standing` of the passage around it."""
+    wording_odds: float
+    """The factor by which its words raise or lower the odds of a rule."""
     p_correction: float
     in_long_message: bool
     vector: bytes
@@ -103,27 +130,28 @@ def typed_sentences(message: str) -> list[str]:
     text = FENCED_CODE.sub("\n", _ELEMENT.sub("\n", mask(message)))
     if document := _DOCUMENT.search(text):
         text = text[: document.start()].rpartition("\n")[0]
-        if len(text) > _MAX_INTRODUCTION_CHARS:  # this is a part of the document, and does not introduce it
-            return []
     lines = _ATTACHMENT_OR_COMMAND.sub("", text).splitlines()
     found = [sentence for line in lines if not _PASTED_LINE.search(line) for sentence in split_line(line)]
-    return found if sum(map(_size, found)) <= _MAX_TYPED_BYTES else []
+    limit = _MAX_INTRODUCTION_BYTES if document else _MAX_TYPED_BYTES
+    return found if sum(map(_size, found)) <= limit else []
 
 
 def split_line(line: str) -> list[str]:
     """The sentences of one line, without its bullet and without what is not prose."""
     bullet = _BULLET.match(line)
     words = line[bullet.end() if bullet else 0 :].removesuffix("\\").split()
-    return list(filter(_is_prose, map(str.strip, _SENTENCE.findall(" ".join(words)))))
+    sentences = filter(_is_prose, map(str.strip, _SENTENCE.findall(" ".join(words))))
+    return [part for sentence in sentences for part in _clauses(sentence)]
 
 
 def find_sentences(
-    scores: Sequence[Score], model: Model, cache: Cache, progress: Progress | None
+    turns: Sequence[Turn], model: Model, cache: Cache, progress: Progress | None
 ) -> list[list[Sentence] | None]:
     """The sentences of each turn, or None if its file no longer holds it.
 
     Each turn has its own entry in the cache, so a transcript that grows costs only its new turns.
     """
+    scores = [turn.score for turn in turns]
     keys = [
         cache.named_key(f"turn {score.id}", VERSION, score.turn, len(score.interjections)) for score in scores
     ]
@@ -132,7 +160,7 @@ def find_sentences(
     total = sum(map(size_of, {scores[index].source or "-" for index in missing})) if progress else 0
     for done, (at, messages) in enumerate(read_messages([scores[index] for index in missing]), 1):
         index = missing[at]
-        found[index] = list(_analyse_turn(messages, scores[index], model))
+        found[index] = list(_analyse_turn(messages, turns[index], model))
         cache.store(keys[index], found[index])
         if progress:
             progress(total * done // len(missing), total)
@@ -174,8 +202,12 @@ def _turns_in(source: str) -> Iterator[tuple[tuple[str, int], list[FromPerson]]]
                 last_reply = reply
 
 
-def _analyse_turn(messages: Sequence[FromPerson], score: Score, model: Model) -> Iterator[Sentence]:
+def _analyse_turn(messages: Sequence[FromPerson], turn: Turn, model: Model) -> Iterator[Sentence]:
+    p_standing, reading = turn.score.p_standing, turn.request_reading or 0
+    is_plain_request = p_standing is not None and not _is_of_interest(p_standing, reading)
     for number, message in enumerate(messages):
+        if number == 0 and is_plain_request and _size(message.text) <= _PASSAGE_BYTES:
+            continue  # the scoring has seen all of it
         passages = list(_passages(typed_sentences(message.text)))
         for start, sentences in passages:
             passage = " ".join(sentences)
@@ -195,6 +227,7 @@ def _analyse_turn(messages: Sequence[FromPerson], score: Score, model: Model) ->
                         is_latin=is_latin(text),
                         p_standing=meaning.p_standing,
                         p_context=p_context,
+                        wording_odds=_wording_odds(text),
                         p_correction=p_correction,
                         in_long_message=len(passages) > 1,
                         vector=pack_vector(meaning.vector),
@@ -213,12 +246,26 @@ def _passages(sentences: Iterable[str]) -> Iterator[_Passage]:
         yield passage
 
 
+def _wording_odds(sentence: str) -> float:
+    def has(words: str) -> bool:
+        return bool(re.search(rf"\b(?:{words})\b", sentence.lower().replace("\u2019", "'")))
+
+    is_statement = has(_ENGLISH) and not has(_DIRECTIVE)
+    odds = _LASTING_ODDS if has(_LASTING) else _STATEMENT_ODDS if is_statement else 1
+    return odds * _ONE_OFF_ODDS if has(_ONE_OFF) else odds
+
+
 def _reading(text: str, model: Model) -> float:
     return model.read(text).p_correction or 0.0
 
 
 def _is_of_interest(p_standing: float, p_correction: float) -> bool:
     return p_standing >= _MIN_STANDING or p_correction >= READS_AS_CORRECTION
+
+
+def _clauses(sentence: str) -> tuple[str, ...]:
+    parts = _RUN_ON.fullmatch(sentence)
+    return parts.groups() if parts and parts[1].count("`") % 2 == 0 else (sentence,)
 
 
 def _is_prose(sentence: str) -> bool:

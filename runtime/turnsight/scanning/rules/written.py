@@ -3,15 +3,21 @@
 import os
 import re
 import subprocess
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cache
+from itertools import accumulate, chain, islice
+from math import sqrt
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
+
 from turnsight.batch.cache import Cache
+from turnsight.bundle.graph import Floats
 from turnsight.errors import InputError
 from turnsight.files import read_text
 from turnsight.masking import mask
@@ -41,13 +47,19 @@ _IN_REPOSITORY = (
     "GEMINI.md",
     ".github/copilot-instructions.md",
 )
-# For each agent: the variable that moves its folder, the default folder, and the person's own file in it.
+# For each agent: the variable that moves its folder, the default folder, and the person's own files in it.
 _PERSONAL = {
-    "claude_code": ("CLAUDE_CONFIG_DIR", "~/.claude", "CLAUDE.md"),
-    "codex": ("CODEX_HOME", "~/.codex", "AGENTS.md"),
-    "gemini": ("GEMINI_CLI_HOME", "~", ".gemini/GEMINI.md"),
+    "claude_code": ("CLAUDE_CONFIG_DIR", "~/.claude", ("CLAUDE.md", "rules/**/*.md")),
+    "codex": ("CODEX_HOME", "~/.codex", ("AGENTS.md",)),
+    "gemini": ("GEMINI_CLI_HOME", "~", (".gemini/GEMINI.md",)),
 }
-_SAME_MEANING = 0.65
+# A file is worded more formally than a message, so shared words add to the similarity of the vectors.
+_SAME_MEANING, _SHARED_WORDS_WEIGHT = 0.67, 0.5
+_STEM = re.compile(r"(\w{2,5})\w*")
+# A heading, a table's cell, or a paragraph or list item with the lines that continue it.
+_BLOCK = re.compile(
+    r"^#.*|(?<=\|)[^|\n]++|^[^|\n].*(?:\n(?![ \t]*(?:[-*+] |\d+[.)] |[#|]|\r?$)).*)*", re.MULTILINE
+)
 _MAX_SENTENCES = 2000  # of one file; this bounds the time
 _GIT_SECONDS = 5
 _OFFLINE = {"GIT_ALLOW_PROTOCOL": "", "GIT_NO_LAZY_FETCH": "1"}  # a partial clone would fetch what it lacks
@@ -84,6 +96,7 @@ class _File(NamedTuple):
 class _Content(NamedTuple):
     sentences: list[tuple[int, str]]
     """Each with the number of its line."""
+    stems: list[set[str]]
     vectors: Vectors | None
 
 
@@ -96,7 +109,7 @@ class InstructionFiles:
         self._content = cache(self._read)
 
     def search(
-        self, wordings: Vectors, instances: Sequence["Instance"]
+        self, text: str, wordings: Vectors, instances: Sequence["Instance"]
     ) -> tuple[tuple[str, ...], tuple[Written, ...]]:
         """The paths that were searched, and the closest line of each file that has the rule."""
         checked, written = [], []
@@ -106,6 +119,7 @@ class InstructionFiles:
             checked.append(str(file.path))
             if content.vectors is not None:
                 similarity = content.vectors.similarity(wordings).max(axis=1)
+                similarity += _SHARED_WORDS_WEIGHT * _shared_words(text, content.stems)
                 if similarity.max() >= _SAME_MEANING:
                     written.append(self._written(file, *content.sentences[similarity.argmax()], instances))
         return tuple(checked), tuple(written)
@@ -122,7 +136,7 @@ class InstructionFiles:
 
     def _read(self, path: Path) -> _Content | None:
         try:
-            sentences = list(_sentences(read_text(path)))
+            sentences = list(islice(_sentences(read_text(path)), _MAX_SENTENCES + 1))
         except InputError as error:
             self.warnings.append(f"{error}; it was not searched for rules")
             return None
@@ -134,7 +148,8 @@ class InstructionFiles:
         if (packed := self._store.load(key, list[bytes])) is None:
             packed = [pack_vector(self._model.meaning(text).vector) for text in texts]
             self._store.store(key, packed)
-        return _Content(sentences, Vectors.of(packed, list(map(is_latin, texts))) if texts else None)
+        vectors = Vectors.of(packed, list(map(is_latin, texts))) if texts else None
+        return _Content(sentences, list(map(_stems, texts)), vectors)
 
 
 def _files_for(instances: Sequence["Instance"]) -> list[_File]:
@@ -142,25 +157,49 @@ def _files_for(instances: Sequence["Instance"]) -> list[_File]:
     for repository in dict.fromkeys(said.repository for said in instances):
         # A repository that is known only by its remote has no folder. `//host` would use the network.
         if repository and Path(repository).is_absolute() and not re.match(r"[/\\]{2}", repository):
-            with suppress(OSError, ValueError):
-                for pattern in _IN_REPOSITORY:
-                    files += (
-                        _File(path, repository, None) for path in sorted(Path(repository).glob(pattern))
-                    )
+            files += (_File(path, repository, None) for path in _find(Path(repository), _IN_REPOSITORY))
     for agent in dict.fromkeys(said.agent for said in instances):
         if agent in _PERSONAL:
-            variable, folder, name = _PERSONAL[agent]
-            files.append(_File(configured_path(variable, folder) / name, None, agent))
-    # CLAUDE.md is often a link to AGENTS.md, and Git has the history of the lines under the second name.
-    real = (file._replace(path=Path(os.path.realpath(file.path))) for file in files)
-    return [file for file in dict.fromkeys(real) if os.path.isfile(file.path)]  # noqa: PTH113 - it never raises
+            variable, folder, patterns = _PERSONAL[agent]
+            files += (_File(path, None, agent) for path in _find(configured_path(variable, folder), patterns))
+    return files
+
+
+def _find(folder: Path, patterns: Sequence[str]) -> list[Path]:
+    """It follows links: CLAUDE.md often leads to AGENTS.md, and Git has the history under that name."""
+    try:
+        paths = (path for pattern in patterns for path in sorted(folder.glob(pattern)))
+        return list(dict.fromkeys(path.resolve() for path in paths if path.is_file()))
+    except (OSError, ValueError):  # a transcript may name any folder
+        return []
 
 
 def _sentences(markdown: str) -> Iterator[tuple[int, str]]:
     text = FENCED_CODE.sub(lambda code: "\n" * code[0].count("\n"), markdown)
-    for number, line in enumerate(text.split("\n"), 1):
-        plain = mask(line).lstrip("#> \t").replace("**", "")
-        yield from ((number, sentence) for sentence in split_line(plain))
+    for block in _BLOCK.finditer(text):
+        line = text.count("\n", 0, block.start()) + 1
+        plain = mask(block[0]).lstrip("#> \t").replace("**", "")
+        lines = [" ".join(part.split()) for part in plain.split("\n")]
+        for sentence in split_line(" ".join(lines)):
+            start = " ".join(lines).find(sentence)
+            yield line + sum(end <= start for end in accumulate(len(part) + 1 for part in lines)), sentence
+
+
+def _stems(text: str) -> set[str]:
+    return set(_STEM.findall(text.lower()))
+
+
+def _shared_words(text: str, sentences: Sequence[set[str]]) -> Floats:
+    """The cosine of the words of `text` and of each sentence. The file's common words count less."""
+    counts, wanted = Counter(chain.from_iterable(sentences)), _stems(text)
+
+    def weight(stems: set[str]) -> float:
+        return sum(1 / sqrt(max(counts[stem], 1)) for stem in stems)
+
+    return np.array(
+        [weight(stems & wanted) / (sqrt(weight(stems) * weight(wanted)) or 1) for stems in sentences],
+        np.float32,
+    )
 
 
 def _committed_at(path: Path, line: int) -> int | None:
