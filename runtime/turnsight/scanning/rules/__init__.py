@@ -71,7 +71,7 @@ class Rule:
     instances: tuple[Instance, ...]
     """The newest comes first."""
     confidence: float
-    """How much that sentence and its neighbours read as a standing instruction, from 0 to 1."""
+    """How much its strongest sentence reads as a standing instruction, from 0 to 1."""
     checked: tuple[str, ...] = ()
     """The instruction files that were searched for it."""
     written: tuple[Written, ...] = ()

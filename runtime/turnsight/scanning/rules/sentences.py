@@ -24,7 +24,7 @@ from turnsight.trace.events import FromPerson
 from turnsight.trace.text import CLIP_MARK
 
 VERSION = 1
-"""Raise this when a message would give other sentences, or when their stored form changes."""
+"""Raise this when the splitting or `mask` would give other sentences, or when their stored form changes."""
 
 _MAX_TYPED_BYTES = 1500  # more prose than this is a specification, a saved prompt or an agent's answer
 _MAX_INTRODUCTION_BYTES = 400  # more than this before a pasted document is a part of it
