@@ -209,10 +209,13 @@ def test_a_session_leaves_out_what_the_sdk_wrote(tmp_path):
         agent("Rate limit.", metadata={"displayOnly": True}),
         agent([call("ask_question", question="Why?", options=["Later"])]),
         user([result("It is in use.")]),
+        user('<user_input mode="act">Hurry.</user_input>'),
+        agent("Left it."),
         user("Context summary:", metadata={"kind": "compaction_summary"}),
         user('<user_input mode="act"><user_command slash="review">Read it all.</user_command></user_input>'),
     )
     asked = ["call other ask_question", "result ok", "interjection It is in use."]
+    asked += ["interjection Hurry.", "assistant Left it."]
     assert story(tmp_path, records) == ["user Go.", *DENIED, *asked, "compaction", "user /review"]
 
 

@@ -41,7 +41,7 @@ ProjectsOption = Annotated[
     typer.Option("--project", metavar="NAME", help="Part of a repository's path, or a folder such as `.`."),
 ]
 AgentsOption = Annotated[
-    list[str] | None, typer.Option("--agent", metavar="NAME", help="Such as claude_code or codex.")
+    list[str] | None, typer.Option("--agent", metavar="NAME", help="Such as claude_code, codex or cline.")
 ]
 SinceOption = Annotated[
     str | None, typer.Option("--since", metavar="DATE", help="Such as 2026-09-14, 30d or 4w.")

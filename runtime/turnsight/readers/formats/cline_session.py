@@ -14,9 +14,11 @@ from turnsight.readers.calls import typed_answers
 from turnsight.readers.fields import Record, string, string_or_none, unique_id
 from turnsight.readers.formats import cline_tools as tools
 from turnsight.readers.formats.cline import ClineReader, blocks_of, is_extension_text, texts_of
+from turnsight.readers.mid_turn import Work
 from turnsight.readers.records import neighbour, parse_json
+from turnsight.readers.warnings import Damage
 from turnsight.readers.wrappers import Wrappers
-from turnsight.trace import Event, Harness, UserTurn
+from turnsight.trace import Event, Harness
 
 _WRAPPERS = Wrappers(
     blocks=("mode_notice", "file_content", "hook_context"),
@@ -27,7 +29,10 @@ _COMMAND = re.compile(r'<user_command slash="([^"\n]{1,100})">')
 
 
 class ClineSessionReader(ClineReader):
-    _is_imported = False
+    def __init__(self, source: str | None, damage: Damage) -> None:
+        super().__init__(source, damage)
+        self._work = Work()
+        self._is_imported = False
 
     @staticmethod
     def recognises(record: Record) -> bool:
@@ -38,6 +43,7 @@ class ClineSessionReader(ClineReader):
         yield NewConversation()
         self.line = None
         self._times_said.clear()
+        self._work.stops()
         self._is_imported = (record.get("origin") or {}).get("mode") == "import"
         self.session.id = string_or_none(record.get("sessionId") or record.get("conversation_id"))
         self.session.subagent = record.get("agent") in ("subagent", "teammate")
@@ -49,6 +55,8 @@ class ClineSessionReader(ClineReader):
     def _session_message(self, message: Record) -> Iterator[Event]:
         self.set_time(message)
         metadata = message.get("metadata") or {}
+        if message.get("role") == "assistant":
+            self._work.stops()
         if self._is_imported:  # another agent's history counts in that agent's file
             texts = texts_of(message["content"]) if message["role"] == "user" else []
             self._is_imported = not any(text.startswith(("<user_input", "<user_command")) for text in texts)
@@ -63,10 +71,15 @@ class ClineSessionReader(ClineReader):
             yield from super().user(message)
             return
         results = [block for block in blocks if block.get("type") == "tool_result"]
+        if results:
+            self._work.goes_on(self.time)
         for block in results:
             call = self.take_call(block.get("tool_use_id"))
+            if call.name in tools.SPEECH:
+                self._work.stops()
             output, failed = _output(block.get("content"))
             if "This tool call was rejected by the user" in output[:200] and block.get("is_error"):
+                self._work.stops()
                 yield from self.calls.refused(call.id)
             elif call.name in tools.QUESTIONS and not block.get("is_error"):
                 yield from self.result(call, "", "ok")
@@ -75,7 +88,7 @@ class ClineSessionReader(ClineReader):
                 yield from self.result(call, output, "error" if failed or block.get("is_error") else "ok")
         text = _WRAPPERS.typed(map(_prompt, texts_of(blocks)))
         if text or (not results and any(block.get("type") in ("image", "file") for block in blocks)):
-            yield UserTurn(text, key=None if self.time else unique_id(message.get("id")))
+            yield self._work.message(text, self.time, None if self.time else unique_id(message.get("id")))
 
 
 def _is_notice(metadata: Record) -> bool:

@@ -7,9 +7,10 @@ from turnsight.readers.base import Reader
 from turnsight.readers.calls import arguments, typed_answers
 from turnsight.readers.fields import Record, said, string, string_or_none, text_of, thought, unique_id
 from turnsight.readers.files import Home, configured_path
+from turnsight.readers.mid_turn import Work
 from turnsight.readers.warnings import Damage
 from turnsight.readers.wrappers import Wrappers
-from turnsight.trace import Event, Harness, Interjection, UserTurn
+from turnsight.trace import Event, Harness
 
 _INTERRUPTS = ("Request interrupted by user", "Request cancelled by user")
 _WRAPPERS = Wrappers(
@@ -31,7 +32,7 @@ class DroidReader(Reader):
 
     def __init__(self, source: str | None, damage: Damage) -> None:
         super().__init__(source, damage)
-        self._is_working = False  # a message that was queued meanwhile has no mark of its own
+        self._work = Work()
         self._asking: dict[str | None, list[str]] = {}  # the options of the calls that wait for the person
 
     @staticmethod
@@ -65,7 +66,7 @@ class DroidReader(Reader):
         elif kind == "compaction_state":
             yield Harness("compaction")
         elif kind != "todo_state":
-            self._is_working = False
+            self._work.stops()
 
     def _message(self, message: Record, key: str | None) -> Iterator[Event]:
         content = message["content"]
@@ -74,14 +75,16 @@ class DroidReader(Reader):
             if message.get("visibility") != "user_only":
                 self.session.model = string_or_none(message.get("modelId")) or self.session.model
                 self._asking.clear()
-                self._is_working = False
+                self._work.stops()
                 yield from self.each(blocks, self._agent_block, "block")
             return
         results = [block for block in blocks if block.get("type") == "tool_result"]
+        if results:
+            self._work.goes_on(self.time)
         yield from self.each(results, self._result, "result")
         texts = [string(block["text"]).strip() for block in blocks if block.get("type") == "text"]
         if any(text in _INTERRUPTS for text in texts):
-            self._is_working = False
+            self._work.stops()
             yield Harness("interrupt")
         if not _is_from_person(message):
             return
@@ -89,10 +92,8 @@ class DroidReader(Reader):
         has_attachment = not results and any(block.get("type") in ("image", "document") for block in blocks)
         # Of a custom slash command, only the expansion is recorded. It is a reply without words.
         is_command = "interactionMode" in message and "".join(texts).endswith("</system-notification>")
-        if self._is_working and text:
-            yield Interjection(text)
-        elif not self._is_working and (text or has_attachment or is_command):
-            yield UserTurn(text, key=key)
+        if text or has_attachment or is_command:
+            yield self._work.message(text, self.time, key)
 
     def _agent_block(self, block: Record) -> list[Event]:
         if block.get("type") != "tool_use":
@@ -100,14 +101,13 @@ class DroidReader(Reader):
         name, args = block["name"], arguments(block.get("input"))
         if name in ("AskUser", "ExitSpecMode"):
             self._asking[block.get("id")] = _OPTION.findall(string_or_none(args.get("questionnaire")) or "")
-        self._is_working = True
         return [self.calls.call(name, args, block.get("id"))]
 
     def _result(self, block: Record) -> list[Event]:
         call_id, output = block.get("tool_use_id"), text_of(block.get("content"))
         reason = output.removeprefix("Error: ")
         if reason.startswith((*_REFUSALS, *_STOPPED)):
-            self._is_working = False  # Droid stops, and waits for the person
+            self._work.stops()  # Droid stops, and waits for the person
             if reason.startswith(_REFUSALS):
                 return self.calls.refused(call_id)
             return self.calls.result(call_id, output, "interrupted")
