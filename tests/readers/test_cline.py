@@ -130,6 +130,18 @@ def test_a_file_that_holds_its_own_closing_tag(tmp_path, output, event):
     assert after_task(tmp_path, tool, ["[write_to_file for 'a.md'] Result:", output])[1] == event
 
 
+def test_half_a_call_is_not_an_answer(tmp_path):
+    cut_off = "Nearly.\n<attempt_completion>\n<result>I ha\n\n[Response interrupted by user]"
+    assert after_task(tmp_path, cut_off) == ["assistant Nearly.", "interrupt"]
+
+
+def test_an_edit_that_succeeds_at_its_second_attempt(tmp_path):
+    header = "[write_to_file for 'a.py'] Result:\n"
+    results = [f"{header}The tool execution failed with the following error:", f"{header}Saved."]
+    events = after_task(tmp_path, call("write_to_file", path="a.py", content="new"), results)
+    assert events == ["call write a.py", "result error", "diff a.py +1 -0"]
+
+
 def test_roo_codes_edit_of_two_files(tmp_path):
     diff = "<diff><content><![CDATA[\n<<<<<<< SEARCH\na\n=======\nb\nc\n>>>>>>> REPLACE\n]]></content></diff>"
     files = "".join(f"<file><path>{name}</path>{diff}</file>" for name in "xy")
@@ -188,6 +200,11 @@ def test_words_at_a_call_in_the_displayed_chat(tmp_path, request_text, events):
     assert story(tmp_path, records) == ["user Tidy up.", DENIED[0], *events]
 
 
+def test_an_interrupt_in_the_displayed_chat_follows_the_words_that_it_cut_off(tmp_path):
+    records = chat(("task", "Go."), ("api_req_started", '{"cancelReason": "user_cancelled"}'), ("text", "I"))
+    assert story(tmp_path, records) == ["user Go.", "assistant I", "interrupt"]
+
+
 def sdk(*messages, **fields):
     return [c.cline_session() | {"messages": list(messages), **fields}]
 
@@ -229,3 +246,10 @@ def test_a_session_leaves_out_another_agents_history(tmp_path):
 def test_a_sessions_project_is_in_the_file_beside_it(tmp_path):
     write(tmp_path, [{"session_id": "s", "cwd": "/repo"}], "s.json")
     assert session_of(write(tmp_path, [c.cline_session()], "s.messages.json")).project == "/repo"
+
+
+def test_a_session_that_was_moved_has_its_project_in_its_system_prompt(tmp_path):
+    reading = agent([call("read_files", files=[{"path": "a.py"}])])
+    records = sdk(user("Go."), reading, system_prompt="<env>\n4. Working Directory: C:\\shop\n</env>")
+    assert story(tmp_path, records) == ["user Go.", "call read a.py"]
+    assert session_of(tmp_path / "chat.jsonl").project == "C:\\shop"

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from turnsight.readers.base import Reader
-from turnsight.readers.calls import arguments
+from turnsight.readers.calls import arguments, call_and_diffs
 from turnsight.readers.fields import Record, iso_time, said, string, string_or_none, thought
 from turnsight.readers.files import Home, configured_path, editor_home
 from turnsight.readers.formats import cline_tools as tools
@@ -149,7 +149,8 @@ class ClineReader(TaskReader):
         else:
             text = string(block.get("text"))
             interruption = _INTERRUPTION.search(text)
-            for name, content in tools.xml_pieces(text[: interruption.start()] if interruption else text):
+            text = text[: interruption.start()] if interruption else text
+            for name, content in tools.xml_pieces(text, was_cut_off=bool(interruption)):
                 if name in (None, "thinking"):
                     yield from (thought if name else said)(content)
                 else:
@@ -158,15 +159,13 @@ class ClineReader(TaskReader):
                 yield Harness("interrupt")
 
     def _call(self, name: str, args: Record, call_id: Any) -> list[Event]:
-        self._open.append(_Call(string_or_none(call_id), name, tools.edits(args), tools.offered(args)))
+        edits = tools.edits(args) or call_and_diffs(name, args)[1]
+        self._open.append(_Call(string_or_none(call_id), name, edits, tools.offered(args)))
         if name in tools.SPEECH:
             return said(string_or_none(args.get(tools.SPEECH[name])))
         if name in ("condense", "summarize_task"):
             return [Harness("compaction")]
-        args = {key: value for key, value in args.items() if key != "task_progress"}
-        if isinstance(commands := args.pop("commands", None), list | str):
-            args["command"] = commands if isinstance(commands, str) else "\n".join(map(_command, commands))
-        return [self.calls.call(name, args, call_id)]
+        return [self.calls.call(name, tools.usual_arguments(args), call_id)]
 
     def take_call(self, call_id: Any = None) -> _Call:
         """The call with this id or, for a result that is plain text, the first call that has no result."""
@@ -190,9 +189,7 @@ class ClineReader(TaskReader):
             if call and text.startswith(tools.REFUSALS):
                 was_refused = is_remark = True
                 yield from self.calls.refused(call.id)
-            elif call and is_remark and not output:  # the output follows, under a header of its own
-                self._open.insert(0, call)
-            elif call:
+            elif call and (output or not is_remark):
                 yield from self.result(call, output, tools.status(output) or ("error" if is_error else None))
             if words is None or (call and words in map(str.strip, call.options)):
                 continue
@@ -206,7 +203,8 @@ class ClineReader(TaskReader):
 
     def _pieces(self, blocks: list[Record]) -> Iterator[tuple[_Call | None, str, bool]]:
         """Each text of a message, with the call whose result it is, and that result's error flag."""
-        call, is_error = None, False
+        call: _Call | None = None
+        previous, is_error = None, False
         for block in blocks:
             is_result = block.get("type") == "tool_result"
             if is_result:
@@ -214,7 +212,9 @@ class ClineReader(TaskReader):
             for text in texts_of(block.get("content") if is_result else [block]):
                 self.note_project(text)
                 if text.startswith("[") and (is_result or not call) and _has_header(text):
-                    call, text = call or self.take_call(), text.partition(_RESULT_HEADER)[2]
+                    # A call can have two results: a remark or a first failure, and then its output.
+                    call = call or (previous if previous and not self._open else self.take_call())
+                    previous, text = call, text.partition(_RESULT_HEADER)[2]
                 if text := text.strip():
                     yield call, text, is_error
                     call, is_error = None, False
@@ -274,9 +274,3 @@ def _split(text: str, *, takes_bare_tag: bool) -> tuple[str, str | None, bool]:
             return text[: found.start()].strip(), words.strip(), bool(found["remark"])
     leaves_plan_mode = takes_bare_tag and text.startswith(_SWITCHED_MODE)  # a reply without words
     return text, "" if leaves_plan_mode else None, False
-
-
-def _command(item: Any) -> str:
-    if isinstance(item, dict) and isinstance(item.get("args", []), list):
-        return " ".join(map(str, [item.get("command", ""), *item.get("args", [])]))
-    return str(item)

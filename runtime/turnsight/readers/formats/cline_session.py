@@ -24,6 +24,7 @@ _WRAPPERS = Wrappers(
     blocks=("mode_notice", "file_content", "hook_context"),
     prefixes=("[SYSTEM]", "[TASK RESUMPTION]", "The user approved switching to act mode."),
 )
+_PROJECT = re.compile(r"^\d\. Working Directory: (.+)", re.MULTILINE)
 _USER_INPUT = re.compile(r"</?user_input(?: [^<>]*+)?>")
 _COMMAND = re.compile(r'<user_command slash="([^"\n]{1,100})">')
 
@@ -36,8 +37,8 @@ class ClineSessionReader(ClineReader):
 
     @staticmethod
     def recognises(record: Record) -> bool:
-        is_ours = "source_message_count" in record or {"agent", "sessionId"} <= record.keys()
-        return is_ours and "updated_at" in record and isinstance(record.get("messages"), list)
+        is_session = "sessionId" in record and record.get("agent") in ("lead", "subagent", "teammate")
+        return (is_session or "source_message_count" in record) and isinstance(record.get("messages"), list)
 
     def read(self, record: Record) -> Iterator[Event]:
         yield NewConversation()
@@ -50,6 +51,8 @@ class ClineSessionReader(ClineReader):
         if self.source and self.source.endswith(".messages.json"):
             manifest = neighbour(Path(self.source.removesuffix(".messages.json") + ".json"))
             self.session.project = string_or_none(manifest.get("cwd"))
+        if not self.session.project and (found := _PROJECT.search(string(record.get("system_prompt")))):
+            self.session.project = found[1].strip()
         yield from self.each(record["messages"], self._session_message, "message")
 
     def _session_message(self, message: Record) -> Iterator[Event]:

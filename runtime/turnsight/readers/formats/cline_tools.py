@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from typing import Any
 
 from turnsight.readers.fields import Record, between_tags, string_or_none
 from turnsight.trace import Diff, diff
@@ -40,12 +41,13 @@ _BLOCKED = re.compile(r'Access to .{1,500} is blocked by|\{"status":"error","typ
 _FAILED_COMMAND = re.compile(r"Command executed.{0,500}Command execution was not successful")
 
 
-def xml_pieces(text: str) -> Iterator[tuple[str | None, str]]:
+def xml_pieces(text: str, *, was_cut_off: bool) -> Iterator[tuple[str | None, str]]:
     """Split a message into prose, which has no name, and each tool's name with its element's content."""
     position = 0
     while opening := _XML_TOOL.search(text, position):
         closing = f"</{opening[1]}>"
         if (end := text.find(closing, opening.end())) < 0:
+            text = text[: opening.start()] if was_cut_off else text  # half a call is not prose
             break
         yield None, text[position : opening.start()]
         yield opening[1], text[opening.end() : end]
@@ -65,6 +67,22 @@ def xml_arguments(content: str) -> Record:
     if "args" in args:  # Roo Code nests the paths of several files in it
         args.setdefault("path", between_tags(args["args"], "path"))
     return args
+
+
+def usual_arguments(args: Record) -> Record:
+    """The arguments, with `command` and `path` for the tools that take several commands or files."""
+    args = {key: value for key, value in args.items() if key != "task_progress"}
+    if isinstance(commands := args.pop("commands", None), list | str):
+        args["command"] = commands if isinstance(commands, str) else "\n".join(map(_command, commands))
+    if isinstance(files := args.get("files") or args.get("paths"), list) and files:
+        args.setdefault("path", files[0].get("path") if isinstance(files[0], dict) else files[0])
+    return args
+
+
+def _command(item: Any) -> str:
+    if isinstance(item, dict) and isinstance(item.get("args", []), list):
+        return " ".join(map(str, [item.get("command", ""), *item.get("args", [])]))
+    return str(item)
 
 
 def edits(args: Record) -> list[Diff]:

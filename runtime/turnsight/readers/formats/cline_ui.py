@@ -32,6 +32,7 @@ class ClineChatReader(TaskReader):
         self._output: list[str] = []
         self._status: str | None = None
         self._feedback: Record | None = None
+        self._was_cancelled = False  # a request says so before the words that it had got
 
     @staticmethod
     def recognises(record: Record) -> bool:
@@ -48,9 +49,8 @@ class ClineChatReader(TaskReader):
             request = arguments(text)
             self.note_project(string(request.get("request")))
             yield from self._settle(string(request.get("request")).partition("<environment_details>")[0])
-            self.set_time(record)
-            if request.get("cancelReason") == "user_cancelled":
-                yield Harness("interrupt")
+            yield from self._interrupt()
+            self._was_cancelled = request.get("cancelReason") == "user_cancelled"
         elif self._call is not None and kind == "user_feedback":
             self._feedback = {**record, "line": self.line}
         elif self._call is not None and kind == "command_output":
@@ -60,11 +60,18 @@ class ClineChatReader(TaskReader):
         else:
             if kind in (*_CALLS, "resume_task", "completion_result"):
                 yield from self._settle(None)
+            if kind in ("resume_task", "user_feedback"):
+                yield from self._interrupt()
             self.set_time(record)
             yield from self._message(kind, text)
 
     def finish(self) -> Iterator[Event]:
-        return self._settle(None)
+        yield from self._settle(None)
+        yield from self._interrupt()
+
+    def _interrupt(self) -> list[Event]:
+        was_cancelled, self._was_cancelled = self._was_cancelled, False
+        return [Harness("interrupt")] if was_cancelled else []
 
     def _message(self, kind: str, text: str) -> Iterator[Event]:
         if kind == "task" or (kind == "text" and not self._has_begun):  # Roo Code has no `task`
@@ -72,7 +79,10 @@ class ClineChatReader(TaskReader):
             yield self.user_turn(text.strip())
         elif kind == "user_feedback":
             options, self._options = self._options, None
-            yield from [self.user_turn(text.strip())] if options is None else typed_answers([text], options)
+            if options is None:
+                yield self.user_turn(text.strip())
+            else:
+                yield from self.calls.result(None, "", "ok") + typed_answers([text], options)
         elif kind in ("text", "completion_result"):
             yield from said(text.removesuffix("HAS_CHANGES"))
         elif kind in tools.SPEECH:
