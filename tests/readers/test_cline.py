@@ -5,7 +5,7 @@ import json
 import pytest
 
 from readers import conversation as c
-from readers.reading import events_of, story, write
+from readers.reading import events_of, read, story, write
 from turnsight.readers import read_traces
 
 RUN = "<execute_command>\n<command>rm -r build</command>\n</execute_command>"
@@ -77,8 +77,8 @@ def test_only_a_typed_answer_is_the_persons(tmp_path, answer, events):
 
 @pytest.mark.parametrize("content", ["<task>\nA sample.\n</task>", f"1 | notes\n{REMARK}"])
 def test_a_tag_in_a_file_is_not_the_persons(tmp_path, content):
-    read = "<read_file><path>a.md</path></read_file>"
-    events = after_task(tmp_path, read, ["[read_file for 'a.md'] Result:", content])
+    reading = "<read_file><path>a.md</path></read_file>"
+    events = after_task(tmp_path, reading, ["[read_file for 'a.md'] Result:", content])
     assert events == ["call read a.md", "result ok"]
 
 
@@ -253,3 +253,8 @@ def test_a_session_that_was_moved_has_its_project_in_its_system_prompt(tmp_path)
     records = sdk(user("Go."), reading, system_prompt="<env>\n4. Working Directory: C:\\shop\n</env>")
     assert story(tmp_path, records) == ["user Go.", "call read a.py"]
     assert session_of(tmp_path / "chat.jsonl").project == "C:\\shop"
+
+
+def test_an_unknown_block_in_the_users_role_is_counted(tmp_path):
+    _, (warning,) = read(write(tmp_path, [*c.cline_task(), user([{"type": "voice"}])]))
+    assert "1 record of unknown type ('voice')" in warning

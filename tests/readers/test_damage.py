@@ -114,6 +114,7 @@ def test_a_format_that_has_drifted_says_so(tmp_path):
     ("content", "error", "cause"),
     [
         ("", EmptyFileError, "empty"),
+        ("[]", EmptyFileError, "empty"),
         ("# Notes\n\n# aider chat started at 2026\n", UnknownFormatError, "not a transcript"),
         ('{\n  "name": "package"\n}', UnknownFormatError, "not a transcript"),
         (json_lines([{"display": "hello"}] * 300), UnknownFormatError, "not a transcript"),
@@ -121,7 +122,7 @@ def test_a_format_that_has_drifted_says_so(tmp_path):
         ('{\n  "sessionId": "s",\n  "proj', TranscriptError, "damaged at line 1"),
         (b"\x1f\x8bnot gzip", TranscriptError, "cannot be decompressed"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_file_that_cannot_be_read_gets_one_line(tmp_path, content, error, cause):
     path = save(tmp_path, content)

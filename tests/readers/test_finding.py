@@ -127,6 +127,8 @@ def test_other_variables_that_move_a_home(home, monkeypatch, variable, transcrip
 
 def test_subagents_and_second_copies_are_not_discovered(home):
     kept = [".codex/archived_sessions/rollout-1.jsonl", ".gemini/tmp/r/chats/session-1.jsonl"]
+    kept.append(".qwen/projects/r/chats/1.jsonl")
+    touch(home, ".qwen/projects/r/chats/1.ledger.jsonl")
     touch(home, *kept, f"{kept[0]}.zst", kept[1][:-1], ".codex/history.jsonl")
     touch(home, ".claude/projects/r/1/subagents/agent-1.jsonl", ".gemini/tmp/r/chats/1/session-2.jsonl")
     assert below(home, discover()) == kept

@@ -21,6 +21,7 @@ _FULLER_COPIES = (
     (".gz", ""),
     ("ui_messages.json", "api_conversation_history.json"),  # Cline's tasks
     (".compaction.json", ".messages.json"),  # Cline's sessions
+    (".ledger.jsonl", ".jsonl"),  # Qwen Code's list of the prompts in a chat
 )
 # Gemini CLI and VS Code copy a `.json` session to a `.jsonl` file when they resume it.
 _RESUMED_AS_A_LOG = re.compile(r"(?:session-.*|[0-9a-f]{8}-[0-9a-f-]{27})\.json")

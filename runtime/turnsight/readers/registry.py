@@ -54,7 +54,10 @@ _RECORDS_TO_RECOGNISE = 200
 _SQLITE = b"SQLite format 3\0"
 _SPAN_KEYS = {"resourceSpans", "batches", "spans", "data", "attributes", "tags"}
 # Invalid JSON that has one of these words near its start is a damaged transcript, not some other file.
-_TRANSCRIPT_WORDS = (b'"sessionId"', b'"session_id"', b'"ses_', b'"ATIF-', b'"trajectory"', b'"role"')
+_TRANSCRIPT_WORDS = (
+    *(b'"sessionId"', b'"session_id"', b'"ses_', b'"ATIF-', b'"trajectory"', b'"role"'),
+    *(b'"responderUsername"', b'"working_dir"', b'"agent": "lead"'),
+)
 
 
 def reader_classes() -> Iterator[type[Reader]]:
@@ -82,7 +85,7 @@ def open_reader(source: str, damage: Damage, stack: ExitStack) -> tuple[Reader, 
 
         return OpenHandsReader(source, damage), folder_records(source, damage)
     content = Content(stack.enter_context(open_transcript(source, damage)), damage)
-    if not content.opening:
+    if content.opening in ([], [b"[]"]):
         raise EmptyFileError(f"{source}: the file is empty")
     if content.opening[0].startswith(_SQLITE):
         return _store_reader(source, damage, stack)

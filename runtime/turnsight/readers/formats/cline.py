@@ -49,6 +49,7 @@ _WORDS = re.compile(
 # In these, the extension writes a notice first, and the person's words may come further down.
 _SWITCHED_MODE = "[The user has switched to ACT MODE"
 _NOTICES = (_SWITCHED_MODE, "[TASK RESUMPTION]", "Command is still running")
+_USER_BLOCKS = ("text", "tool_result", "image", "document", "file", "media")
 _RESULT_HEADER = "] Result:"
 _COMMAND = re.compile(r'<explicit_instructions type="([^"\n]{1,100})">')
 _MENTION = re.compile(r" \(see below for [a-z ]{1,30}\)")
@@ -139,6 +140,9 @@ class ClineReader(TaskReader):
             self.calls.pending.clear()
             yield from self.each(blocks_of(message["content"]), self._agent_block, "block")
         else:
+            for block in blocks_of(message["content"]):
+                if block.get("type") not in _USER_BLOCKS:
+                    self.damage.note_unknown(block.get("type"))
             yield from self.user(message)
 
     def _agent_block(self, block: Record) -> Iterator[Event]:

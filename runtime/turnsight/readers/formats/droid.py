@@ -78,6 +78,9 @@ class DroidReader(Reader):
                 self._work.stops()
                 yield from self.each(blocks, self._agent_block, "block")
             return
+        for block in blocks:
+            if block.get("type") not in ("text", "tool_result", "image", "document"):
+                self.damage.note_unknown(block.get("type"))
         results = [block for block in blocks if block.get("type") == "tool_result"]
         if results:
             self._work.goes_on(self.time)
