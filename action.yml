@@ -1,5 +1,5 @@
 name: turnsight
-description: Points out the coding agent's runs that are worth a second look, from their transcripts.
+description: Points out the coding agent's commits and runs that are worth a second look, from their transcripts.
 branding:
   icon: eye
   color: gray-dark
@@ -9,6 +9,9 @@ inputs:
     description: Transcripts, folders or patterns, one on each line.
   entire:
     description: A range of commits whose Entire checkpoints to judge.
+  entire-remote:
+    description: The remote or address to fetch those checkpoints from. If it is empty, nothing is fetched.
+    default: origin
   prompt:
     description: The prompt, which a headless run's output lacks.
   prompt-file:
@@ -17,6 +20,9 @@ inputs:
     description: Fail if a forecast is above this probability.
   fail-on:
     description: Fail on these evidence codes, separated by commas or white space.
+  fail-commits:
+    description: With `true`, those rules also fail the turns that made a commit.
+    default: "false"
   review-budget:
     description: The band that is worth a second look, such as 10%.
   config:
@@ -75,6 +81,27 @@ runs:
         "$scripts/python" -I -m pip install --quiet --no-compile --disable-pip-version-check "${what[@]}"
         echo "command=$scripts/turnsight" >> "$GITHUB_OUTPUT"
 
+    - id: fetch
+      name: Fetch Entire's checkpoints
+      if: inputs.entire != '' && inputs.entire-remote != ''
+      shell: bash
+      working-directory: ${{ inputs.working-directory }}
+      env:
+        ENTIRE: ${{ inputs.entire }}
+        REMOTE: ${{ inputs.entire-remote }}
+      run: |
+        # No checkout brings the refs that hold one checkpoint each, so we ask for those of the range.
+        # Each refspec is a pattern, because git does not fail on a pattern that matches nothing.
+        refspecs() {
+          echo '+refs/heads/entire/checkpoints/v1*:refs/remotes/fetched/entire/checkpoints/v1*'
+          git log --format=%B --end-of-options "$ENTIRE" -- |
+            sed -nE 's|.*Entire-Checkpoint:[[:space:]]*([0-9A-Za-z]+).*|refs/entire/checkpoints/*/\1|p' |
+            sort -u | sed 's|.*|+&:&|'
+        }
+        # The check itself then names each checkpoint that is missing.
+        refspecs | GIT_TERMINAL_PROMPT=0 git fetch --quiet --no-tags --stdin -- "$REMOTE" ||
+          echo "::warning title=turnsight::Entire's checkpoints could not be fetched."
+
     - id: check
       name: Check the transcripts
       shell: bash
@@ -87,6 +114,7 @@ runs:
         PROMPT_FILE: ${{ inputs.prompt-file }}
         FAIL_ABOVE: ${{ inputs.fail-above }}
         FAIL_ON: ${{ inputs.fail-on }}
+        FAIL_COMMITS: ${{ inputs.fail-commits }}
         REVIEW_BUDGET: ${{ inputs.review-budget }}
         CONFIG: ${{ inputs.config }}
         MODEL: ${{ inputs.model }}
@@ -112,6 +140,7 @@ runs:
         option model "$MODEL"
         option model-hash "$MODEL_HASH"
         option precision "$PRECISION"
+        [[ $FAIL_COMMITS != true ]] || arguments+=(--fail-commits)
         [[ $TEXT != true ]] || arguments+=(--text)
 
         # Split at line ends only, and expand patterns. One that matches nothing stays, and is an error.

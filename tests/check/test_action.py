@@ -13,6 +13,7 @@ from xml.etree import ElementTree
 import pytest
 import yaml
 
+from check.repository import Chat, commit, git
 from check.runs import write_run
 from made_up import write_lines
 from readers import conversation
@@ -65,7 +66,7 @@ def test_a_breach_fails_the_step_with_annotations_a_summary_and_reports(tmp_path
     done, outputs = run_step("check", tmp_path, inputs)
     assert (done.returncode, done.stderr, outputs["exit-code"]) == (1, "", "1")
     assert outputs.keys() == ACTION["outputs"].keys()
-    assert "::error title=turnsight%3A breach,file=my runs/a.jsonl," in done.stdout
+    assert re.search("^::error title=turnsight%3A breach,.* at my runs/a.jsonl:", done.stdout, re.MULTILINE)
     assert "Breach: 2 judged" in (tmp_path / "summary").read_text()
     assert ElementTree.parse(outputs["junit"]).getroot()[0].get("failures") == "1"
     report = json.loads(Path(outputs["json"]).read_text())
@@ -83,6 +84,50 @@ def test_the_step_ends_as_the_command_does(tmp_path, inputs, code, reports):
     done, outputs = run_step("check", tmp_path, inputs)
     assert (done.returncode, outputs.pop("exit-code"), len(outputs)) == (code, str(code), reports)
     assert "Mend the parser" not in done.stdout
+
+
+def test_checkpoints_are_fetched_from_both_of_entires_stores(tmp_path, repository):
+    old, new = "01K9ZQ4T7M3XW8R2B6YH5NVC00", "01K9ZQ4T7M3XW8R2B6YH5NVCDE"
+    Chat("old").ask("Begin.").say("Begun.").commit("Before the range", ["a.py"], ulid=old)
+    Chat("a").ask("Add b.").edit("b.py").say("Added.").commit("On the branch", ["b.py"])
+    chat = Chat("b").ask("Add c.").edit("c.py").run("pytest", failing=True).say("A test fails.")
+    chat.ask("Commit.").say("Done.").commit("In a ref", ["c.py"], ulid=new)
+    git("clone", "--single-branch", tmp_path.as_uri(), "clone")
+    inputs = {"entire": "HEAD~2..", "fail-on": "tests_failed", "fail-commits": "true"}
+    assert run_step("check", tmp_path / "clone", inputs)[0].returncode == 3
+    fetched, _ = run_step("fetch", tmp_path / "clone", inputs)
+    assert (fetched.returncode, fetched.stdout, fetched.stderr) == (0, "", "")
+    assert old not in git("-C", "clone", "for-each-ref")
+    done, _ = run_step("check", tmp_path / "clone", inputs)
+    assert (done.returncode, done.stderr) == (1, "")
+    assert "::error title=turnsight%3A breach,file=c.py::" in done.stdout
+
+
+def test_a_fetch_that_finds_nothing_or_fails_leaves_the_verdict_to_the_check(tmp_path, repository):
+    commit("refs/heads/main", "Work\n\nEntire-Checkpoint: 11bbbbbbbbbb\n")
+    nothing, _ = run_step("fetch", tmp_path, {"entire": "HEAD", "entire-remote": tmp_path})
+    assert (nothing.returncode, nothing.stdout) == (0, "")
+    failed, _ = run_step("fetch", tmp_path, {"entire": "HEAD"})
+    assert (failed.returncode, failed.stdout.startswith("::warning")) == (0, True)
+
+
+@pytest.mark.skipif(not shutil.which("actionlint"), reason="actionlint is not installed")
+def test_actionlint_accepts_the_documented_workflows_and_the_scripts(tmp_path, repository):
+    """It does not read a composite action's steps, so they are also given to it as a workflow's."""
+    folder = tmp_path / ".github/workflows"
+    folder.mkdir(parents=True)
+    shutil.copy(ROOT / "action.yml", tmp_path)
+    documented = re.findall("```yaml\n(.*?)```", (ROOT / "docs/ci.md").read_text(), re.DOTALL)
+    assert len(documented) == 2
+    for number, workflow in enumerate(documented):
+        (folder / f"{number}.yml").write_text(workflow.replace("OWNER/turnsight@COMMIT", "./"))
+    inputs = {name: {"type": "string"} for name in ACTION["inputs"]}
+    job = {"runs-on": "ubuntu-latest", "steps": ACTION["runs"]["steps"]}
+    job["outputs"] = {name: output["value"] for name, output in ACTION["outputs"].items()}
+    steps = {"on": {"workflow_call": {"inputs": inputs}}, "jobs": {"action": job}}
+    (folder / "steps.yml").write_text(yaml.safe_dump(steps))
+    done = subprocess.run(["actionlint"], capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (0, "")
 
 
 @pytest.mark.slow

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+import turnsight
 from check.runs import changed_bundle, turn, write_run
 from made_up import write_lines, write_trace
 from readers import conversation
@@ -57,7 +58,7 @@ def test_a_bundle_without_bands_or_base_rate_says_so(check, model, example):
     assert "base rate unknown" in done.out
     assert "no bands" in done.out
     unmeasured = changed_bundle(model, "unmeasured", bands=[{"top": 0.05, "threshold": 0.3}])
-    assert "from 0.300: the bundle's top 5%\n" in check(example, "--model", unmeasured).out
+    assert "from 0.300: the top 5% in the training corpus\n" in check(example, "--model", unmeasured).out
     damaged = check(example, "--model", changed_bundle(model, "damaged", bands=[{"top": 0.05}]))
     assert damaged.code == 3
     assert "`threshold` - at `$.bands[0]`" in damaged.err
@@ -69,6 +70,21 @@ def test_a_pinned_hash_refuses_another_bundle(check, model, example):
     done = check(example, *pin, "--model", changed_bundle(model, "other", base_rate=0.5))
     assert (done.code, done.out) == (3, "")
     assert "model-hash pins" in done.err
+
+
+@pytest.mark.parametrize(("pin", "precision"), [("56f9d8f28c1f", ""), ("e69ac726472a", 'precision = "int8"')])
+def test_a_hash_that_the_first_release_pinned_finds_its_bundle(
+    check, model, example, monkeypatch, pin, precision
+):
+    other = changed_bundle(model, "other", model="other")
+    monkeypatch.setattr("turnsight.checking.load", turnsight.load)
+    monkeypatch.setattr("turnsight.scoring.model.DEFAULT_BUNDLE", str(other))
+    assert check(example, *JSONL).rows[0]["bundle"]["name"] == "other"
+    Path("turnsight.toml").write_text(f'model-hash = "{pin}"\n{precision}')
+    done = check(example, *JSONL)
+    assert (done.code, done.rows[0]["bundle"]["name"]) == (0, "turnsight-light")
+    unknown = check(example, "--model-hash", "0" * 12, "--precision", "fp32")
+    assert (unknown.code, "but the hash of other" in unknown.err) == (3, True)
 
 
 @pytest.mark.parametrize(

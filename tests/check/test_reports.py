@@ -6,7 +6,8 @@ from xml.etree import ElementTree
 import pytest
 from markdown_it import MarkdownIt
 
-from check.runs import bundle_that_flags_all, write_run
+from check.repository import Chat
+from check.runs import bundle_that_flags_all, inverted_bundle, write_run
 from turnsight.checking.reports import ReportFormat
 
 KEY = "ghp_" + "a1B2" * 9
@@ -54,6 +55,15 @@ def test_text_cannot_drive_a_terminal_or_a_runner(check, awkward, output):
     done = check(*awkward, "--format", output)
     assert done.code == 1
     assert not re.search(r"\x1b|##\[|^\s*::error::", done.out + done.err, re.MULTILINE)
+
+
+@pytest.mark.parametrize("output", ReportFormat)
+def test_every_format_keeps_a_warning_and_says_whose_base_rate_it_shows(check, model, example, output):
+    plain = check(example, "--format", output)
+    assert ("the training corpus" in plain.out, "inverted" in plain.out + plain.err) == (True, False)
+    done = check(example, "--model", inverted_bundle(model, "bundle"), "--format", output)
+    assert ("calibration is inverted" in done.out, "calibration is inverted" in done.err) == (True, True)
+    assert ("the history that it was calibrated on" in done.out, "training" in done.out) == (True, False)
 
 
 def test_json_keeps_awkward_text_as_it_is(check, awkward):
@@ -110,6 +120,22 @@ def test_junit_has_a_case_for_each_outcome(check, mixed):
         "missing.jsonl": "error",
     }
     assert [suite.get(total) for total in ("tests", "failures", "errors", "skipped")] == ["4", "1", "1", "1"]
+
+
+def test_junit_has_the_times_of_the_turns_and_all_that_the_schemas_require(check):
+    Path("run.jsonl").write_text(Chat("a").ask("Test it.").run("pytest").say("It passes.").text)
+    (suite,) = ElementTree.fromstring(check("run.jsonl", "lost.jsonl", "--format", "junit").out)
+    assert [case.get("time") for case in suite.iter("testcase")] == ["30.000", "0.000"]
+    assert (suite.get("time"), suite.get("timestamp")) == ("30.000", "2026-03-10T09:00:40")
+    assert {"name", "package", "id", "hostname", "tests", "failures", "errors"} <= suite.attrib.keys()
+    assert [child.tag for child in suite] == [
+        "properties",
+        "testcase",
+        "testcase",
+        "system-out",
+        "system-err",
+    ]
+    assert suite.find(".//error").get("type") == "not_judged"
 
 
 def test_junit_is_well_formed_whatever_the_text_and_never_empty(check, awkward):

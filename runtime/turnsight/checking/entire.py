@@ -1,133 +1,166 @@
-"""The transcripts that Entire keeps in a git repository for a range of its commits."""
+"""Finds the transcripts that Entire keeps in a git repository for its commits."""
 
 import json
-import os
 import re
-import subprocess
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import IO, NamedTuple
+from typing import Any, NamedTuple
 
-from turnsight.errors import InputError, first_line
-from turnsight.scoring.results import FileResult, FileStatus
+from turnsight.checking.git import Commit, git
+from turnsight.errors import InputError
 
+TRAILER = "Entire-Checkpoint:"
 BRANCH = "entire/checkpoints/v1"
+_OLD_BRANCH = "entire/sessions"
 _OWN_REFS = "refs/entire/checkpoints"  # where later releases keep each checkpoint, named by a ULID
 # Anywhere in a message: a squash quotes the trailers of the commits that it joins.
-_TRAILER = re.compile(r"Entire-Checkpoint:\s*([0-9a-f]{12}|[0-9A-Z]{26})(?!\S)")
-_PART = re.compile(r"(?P<folder>(?:[0-9]+/)?)full\.jsonl(?:\.[0-9]{3})?")
-# A partial clone fetches a missing object when asked for it. The first variable stops a git too old
-# to know the second.
-_OFFLINE = {"GIT_ALLOW_PROTOCOL": "", "GIT_NO_LAZY_FETCH": "1"}
+_CHECKPOINT = re.compile(rf"{TRAILER}\s*([0-9a-f]{{12}}|[0-9A-Z]{{26}})(?!\S)")
+_PART = re.compile(r"(?P<folder>(?:[0-9]+/)?)(?P<file>full\.(?:jsonl|log))(?:\.(?P<number>[0-9]{3}))?")
+_DATE_PREFIX = re.compile(r"^[0-9]{4}-[0-9]{2}-[0-9]{2}-")  # early releases put it before the agent's id
+_PART_OF_A_DOCUMENT = (b'{"messages":', b'{"info":')  # of Gemini CLI and of OpenCode
 
 
 class Copy(NamedTuple):
-    """One checkpoint's copy of a conversation, named as `git show` takes it."""
+    """One checkpoint's copy of a conversation. It holds all of the conversation so far."""
 
     size: int
     name: str
-    session: str
-    blobs: list[str]
+    """The name that `git show` takes."""
+    blobs: tuple[str, ...]
     """A long transcript is stored in parts."""
+    session: str | None
+    earlier_lines: int
+    """How many of its lines belong to earlier checkpoints, or 0 if Entire does not say."""
 
 
-def score_range(commits: str, score_file: Callable[[str], FileResult]) -> Iterator[FileResult]:
-    """Scores each conversation once. A checkpoint holds all of it so far, so the longest copy is used."""
-    label = f"--entire {commits}"
-    try:
-        checkpoints = _checkpoints(commits)
-        refs = _git("for-each-ref", "--format=%(refname)").split()
-    except InputError as error:
-        yield FileResult(label, error=str(error), status=FileStatus.UNREADABLE)
-        return
-    longest: dict[str, Copy] = {}
-    for checkpoint in checkpoints:
-        try:
-            for copy in _copies(checkpoint, refs):
-                longest[copy.session] = max(copy, longest.get(copy.session, copy))
-        except InputError as error:
-            yield FileResult(f"checkpoint {checkpoint}", error=str(error), status=FileStatus.UNREADABLE)
-    yield from (_score(copy, score_file) for copy in longest.values())
+def checkpoints_of(commit: Commit) -> list[str]:
+    return list(dict.fromkeys(_CHECKPOINT.findall(commit.message)))
 
 
-def _checkpoints(commits: str) -> list[str]:
-    log = _git("log", "-z", "--no-show-signature", "--format=%P%n%B", "--end-of-options", commits, "--")
-    reaches_a_root = any(commit.startswith("\n") for commit in log.split("\0"))
-    if reaches_a_root and _git("rev-parse", "--is-shallow-repository").strip() == "true":
-        raise InputError("this shallow clone cuts the range short; run `git fetch --unshallow`")
-    if not (checkpoints := sorted(set(_TRAILER.findall(log)))):
-        raise InputError("no commit in it has an Entire-Checkpoint trailer" if log else "it holds no commit")
-    return checkpoints
+class Store:
+    """The checkpoints in this clone."""
+
+    def __init__(self) -> None:
+        refs = git("for-each-ref", "--format=%(refname)").split()
+        self._branches = [ref for ref in refs if ref.endswith((f"/{BRANCH}", f"/{_OLD_BRANCH}"))]
+        self._own_refs = {ref for ref in refs if ref.startswith(f"{_OWN_REFS}/")}
+
+    def copies(self, checkpoint: str) -> list[Copy]:
+        """Looks in every ref, since a local branch may differ from a remote's. Raises `InputError`."""
+        own_ref = f"{_OWN_REFS}/{checkpoint[-2:]}/{checkpoint}"
+        places = [(ref, f"{checkpoint[:2]}/{checkpoint[2:]}/") for ref in self._branches]
+        places += [(own_ref, "")] if own_ref in self._own_refs else []
+        trees = [(ref, root, _list_tree(ref, root)) for ref, root in places]
+        if copies := [copy for tree in trees for copy in _copies_in(*tree)]:
+            return copies
+        if any(files for _, _, files in trees):
+            raise InputError("Entire stored this checkpoint without a transcript")
+        raise InputError(self._why_missing(checkpoint))
+
+    def _why_missing(self, checkpoint: str) -> str:
+        """Advises a fetch only if this clone has not yet fetched the place where the checkpoint would be."""
+        on_branch = len(checkpoint) == 12
+        place = BRANCH if on_branch else f"{_OWN_REFS}/*"
+        remotes = git("remote").split()
+        options = _strategy_options()
+        elsewhere = options.get("checkpoint_remote")
+        repository = elsewhere.get("repo") if isinstance(elsewhere, dict) else None
+        fetched = [ref for ref in self._branches if ref.startswith("refs/remotes/")]
+        has_place = bool(fetched if on_branch else self._own_refs)
+        if isinstance(repository, str) and not has_place:
+            return f"Entire's settings keep checkpoints in {repository}; fetch {place} from that repository"
+        if isinstance(repository, str):
+            return f"it is not in this clone, and Entire's settings keep checkpoints in {repository}"
+        if options.get("push_sessions") is False:
+            return "it is not in this clone, and Entire's settings say not to push checkpoints"
+        if has_place:
+            return f"it is not in this clone's {place}; it was not pushed, or the clone is out of date"
+        if not remotes:
+            return "it is not in this repository, which has no remote"
+        return f"this clone holds no transcript for it; fetch {place}"
 
 
-def _copies(checkpoint: str, refs: list[str]) -> list[Copy]:
-    """Looks in every ref that has the checkpoint, since a local branch may differ from a remote's."""
-    own_ref = f"{_OWN_REFS}/{checkpoint[-2:]}/{checkpoint}"
-    places = [(ref, f"{checkpoint[:2]}/{checkpoint[2:]}/") for ref in refs if ref.endswith(f"/{BRANCH}")]
-    places += [(own_ref, "")] if own_ref in refs else []
-    if copies := [copy for ref, root in places for copy in _copies_below(ref, root)]:
-        return copies
-    wanted = BRANCH if len(checkpoint) == 12 else own_ref
-    raise InputError(f"this clone holds no transcript for it; fetch {wanted}")
-
-
-def _copies_below(ref: str, root: str) -> Iterator[Copy]:
-    blob_of: dict[str, str] = {}
-    parts: dict[str, list[tuple[str, int]]] = defaultdict(list)
-    for entry in _git("ls-tree", "-rlz", "--full-tree", ref, "--", root or ".").split("\0")[:-1]:
-        details, _, path = entry.partition("\t")
-        _, _, blob_of[path], size = details.split()
-        if part := _PART.fullmatch(path.removeprefix(root)):
-            if not size.isdigit():
-                raise InputError("this partial clone lacks its transcript; fetch it without a filter")
-            parts[root + part["folder"]].append((blob_of[path], int(size)))
-    for folder, found in parts.items():
-        blobs, sizes = zip(*found, strict=True)
-        session = _session_id(blob_of.get(f"{folder}metadata.json")) or blobs[0]
-        short_ref = re.sub("^refs/(heads|remotes)/", "", ref)
-        yield Copy(sum(sizes), f"{short_ref}:{folder}full.jsonl", session, list(blobs))
-
-
-def _session_id(metadata: str | None) -> str | None:
-    """Returns None if the id is unknown. The copy is then judged as a conversation of its own."""
-    try:
-        session = json.loads(_git("cat-file", "blob", metadata))["session_id"] if metadata else None
-    except (ValueError, LookupError, TypeError, RecursionError):
-        return None
-    return session if isinstance(session, str) and "REDACTED" not in session else None
-
-
-def _score(copy: Copy, score_file: Callable[[str], FileResult]) -> FileResult:
+@contextmanager
+def as_file(copy: Copy) -> Iterator[str]:
+    """The path of a temporary file with the whole transcript. Raises `InputError`."""
     with TemporaryDirectory(prefix="turnsight-") as folder:
         path = Path(folder, "full.jsonl")
-        try:
-            with path.open("ab", buffering=0) as file:
-                for index, blob in enumerate(copy.blobs):
-                    file.write(b"\n" if index else b"")  # the line break at a cut is in neither part
-                    _git("cat-file", "blob", blob, into=file)
-        except InputError as error:
-            return FileResult(copy.name, error=str(error), status=FileStatus.UNREADABLE)
-        return score_file(str(path)).renamed(copy.name)
+        with path.open("ab+", buffering=0) as file:
+            for index, blob in enumerate(copy.blobs):
+                file.write(b"\n" if index else b"")  # the line break at a cut is in neither part
+                git("cat-file", "blob", blob, into=file)
+            file.seek(0)
+            is_split_document = file.read(16).startswith(_PART_OF_A_DOCUMENT)
+        if is_split_document and (document := _joined(path.read_bytes(), copy)):
+            path.write_text(json.dumps(document), encoding="ascii")
+        yield str(path)
 
 
-def _git(*arguments: str, into: IO[bytes] | None = None) -> str:
-    """Runs git in the working folder, and returns its output or writes it `into` a file. It never fetches."""
-    try:
-        done = subprocess.run(
-            ["git", *arguments],
-            stdin=subprocess.DEVNULL,
-            stdout=into or subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            env=os.environ | _OFFLINE,
-            encoding="utf-8",
-            errors="replace",
+def _joined(content: bytes, copy: Copy) -> dict[str, Any] | None:
+    """Entire splits a JSON document into documents of one line, each with some of its messages.
+
+    Returns None for any other content. The reader then says what is wrong with it, if anything is.
+    """
+    with suppress(ValueError, LookupError, TypeError, RecursionError):
+        parts = [json.loads(line) for line in content.splitlines() if line.strip()]
+        messages = [message for part in parts for message in part["messages"]]
+        is_gemini = any(message["type"] == "gemini" for message in messages if "type" in message)
+        header = {"sessionId": copy.session, "projectHash": ""} if is_gemini else {}  # the parts lack it
+        return header | dict(parts[0]) | {"messages": messages}
+    return None
+
+
+def _list_tree(ref: str, root: str) -> dict[str, tuple[str, str]]:
+    """The blob and the size of each file below `root`."""
+    files = {}
+    for entry in git("ls-tree", "-rlz", "--full-tree", ref, "--", root or ".").split("\0")[:-1]:
+        details, _, path = entry.partition("\t")
+        _, _, blob, size = details.split()
+        files[path.removeprefix(root)] = blob, size
+    return files
+
+
+def _copies_in(ref: str, root: str, files: dict[str, tuple[str, str]]) -> Iterator[Copy]:
+    parts: dict[tuple[str, str], list[tuple[str, int]]] = defaultdict(list)
+    for path, (blob, size) in files.items():
+        if part := _PART.fullmatch(path):
+            if not size.isdigit():
+                raise InputError("this partial clone lacks its transcript; fetch it without a filter")
+            found = parts[part["folder"], part["file"]]
+            if int(part["number"] or 0) != len(found):
+                raise InputError(f"the part of its transcript before {path} is missing")
+            found.append((blob, int(size)))
+    short_ref = re.sub("^refs/(heads|remotes)/", "", ref)
+    for (folder, file), found in parts.items():
+        blobs, sizes = zip(*found, strict=True)
+        metadata = _json_object(files[name][0]) if (name := f"{folder}metadata.json") in files else {}
+        start = metadata.get("checkpoint_transcript_start") or metadata.get("transcript_lines_at_start")
+        yield Copy(
+            size=sum(sizes),
+            name=f"{short_ref}:{root}{folder}{file}",
+            blobs=blobs,
+            session=usable_id(metadata.get("session_id")),
+            earlier_lines=start if isinstance(start, int) else 0,
         )
-    except OSError as error:
-        raise InputError(f"cannot run git: {first_line(error)}") from error
-    if done.returncode:
-        lines = done.stderr.splitlines() or [f"exit code {done.returncode}"]
-        cause = next((line for line in lines if line.startswith("fatal: ")), lines[0])
-        raise InputError(f"git {arguments[0]}: {cause.removeprefix('fatal: ')}")
-    return done.stdout or ""
+
+
+def usable_id(session: object) -> str | None:
+    """Entire may have redacted an id, and then it no longer tells conversations apart."""
+    return _DATE_PREFIX.sub("", session) if isinstance(session, str) and "REDACTED" not in session else None
+
+
+def _strategy_options() -> dict[str, Any]:
+    options = _json_object("HEAD:.entire/settings.json").get("strategy_options")
+    return options if isinstance(options, dict) else {}
+
+
+def _json_object(blob: str) -> dict[str, Any]:
+    """Empty if the file is missing or damaged. We can judge a transcript without Entire's own records."""
+    try:
+        content = json.loads(git("cat-file", "blob", blob))
+    except (InputError, ValueError, RecursionError):
+        return {}
+    return content if isinstance(content, dict) else {}

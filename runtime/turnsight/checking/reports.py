@@ -2,41 +2,28 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from datetime import UTC, datetime
 from enum import StrEnum
+from itertools import zip_longest
 from textwrap import wrap
 from typing import Any
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from turnsight.checking.result import (
-    FORECAST_RULE,
-    CheckResult,
-    Finding,
-    Level,
-    Note,
-    Outcome,
-    Policy,
-    Status,
-)
+from turnsight.batch.repeats import timestamp
+from turnsight.checking import wording
+from turnsight.checking.commits import CommitFinding
+from turnsight.checking.policy import Finding, Policy, Status
+from turnsight.checking.result import CheckResult, Level, Note
+from turnsight.checking.wording import CAVEAT, FLAGGED, STATUSES, Detail
 from turnsight.output import json_line, printable
 from turnsight.scoring.table import excerpt
-
-CAVEAT = (
-    "The forecast is a modest signal of whether a person would correct the agent, not a review of the code. "
-    "Most corrections go unflagged, and accuracy on unattended runs is unmeasured."
-)
-STATUSES = {
-    Status.BREACH: "breach",
-    Status.SECOND_LOOK: "worth a second look",
-    Status.WAIVED: "waived",
-    Status.NOT_FLAGGED: "not flagged",
-}
-OUTCOMES = {Outcome.BREACH: "breach", Outcome.INCOMPLETE: "incomplete", Outcome.NO_BREACH: "no breach"}
 
 # The runners of GitHub and Azure obey ##[...] and ##vso[...] anywhere in a line of a job's log.
 _RUNNER_COMMAND = re.compile(r"(##(?:vso)?)\[", re.IGNORECASE)
 
 MAX_MARKDOWN_ROWS = 100  # GitHub drops a whole summary that is over 1 MiB
 _TABLE_ROW = "{:<19}  {:>8}  {:>9}  {:<16}  {}"
+_MAX_ANNOTATED_FILES = 10
 _ANNOTATION_LEVELS = {Status.BREACH: "error", Status.SECOND_LOOK: "warning"}
 _IN_MESSAGE = str.maketrans({"%": "%25", "\n": "%0A"})
 _IN_PROPERTY = str.maketrans({"%": "%25", ":": "%3A", ",": "%2C"})
@@ -81,49 +68,99 @@ def _json(record: dict[str, Any]) -> str:
 
 def _table(result: CheckResult) -> Iterator[str]:
     policy = result.policy
-    if result.findings:
-        yield _TABLE_ROW.format("status", "forecast", "base rate", "id", "where")
-        for finding in result.findings:
-            figures = _forecast(finding), _base_rate(policy)
-            yield _TABLE_ROW.format(STATUSES[finding.status], *figures, finding.score.id, _place(finding))
-            for label, words in (*_reasons(finding, policy), *_quotations(finding)):
-                yield f"  {label:<8}  {words}"
+
+    def entry(finding: Finding | None, where: str, details: Iterable[Detail]) -> Iterator[str]:
+        figures = (
+            (wording.forecast(finding), wording.base_rate(policy), finding.score.id) if finding else "---"
+        )
+        yield _TABLE_ROW.format(STATUSES[finding.status if finding else None], *figures, where)
+        yield from (f"  {detail.label:<8}  {detail.text}" for detail in details)
+
+    if result.commits:
+        yield _TABLE_ROW.format("status", "forecast", "base rate", "id", "commit")
+        for commit in result.commits:
+            yield from entry(commit.lead, _title(commit), wording.commit_details(commit, policy))
         yield ""
-    yield _headline(result)
-    yield from (f"  {label:<11}  {words}" for label, words in _conditions(policy))
-    yield from wrap(CAVEAT, 100)
+    if result.findings:
+        yield _TABLE_ROW.format(
+            "status", "forecast", "base rate", "id", "final turn" if result.commits else "where"
+        )
+        for finding in result.findings:
+            yield from entry(finding, wording.place(finding), wording.details(finding, policy))
+        yield ""
+    yield wording.headline(result)
+    yield from (f"  {label:<11}  {words}" for label, words in wording.conditions(policy))
+    for paragraph in _small_print(policy):
+        yield from wrap(paragraph, 100) if paragraph is CAVEAT else [paragraph]
 
 
 def _markdown(result: CheckResult) -> Iterator[str]:
     policy = result.policy
-    yield from ("### turnsight check", "", f"**{_headline(result).capitalize()}**", "")
+    yield from ("### turnsight check", "", f"**{wording.headline(result).capitalize()}**", "")
+    if warning := wording.warning(policy):
+        yield from (f"> **Warning.** {warning}", "")
+    if result.commits:
+        yield "| commit | status | files edited | made in | the agent | evidence | forecast |"
+        yield "| --- | --- | --- | --- | --- | --- | --: |"
+        yield from (_commit_row(commit, policy) for commit in result.commits[:MAX_MARKDOWN_ROWS])
+        yield from _left_out(result.commits)
+        yield from (f"Compare each forecast with the {wording.whose_base_rate(policy)}.", "")
     if result.findings:
+        if result.commits:
+            yield from ("The final turn of each conversation:", "")
         yield "| status | forecast | base rate | where | details | id |"
         yield "| --- | --: | --: | --- | --- | --- |"
-        yield from (_markdown_row(finding, policy) for finding in result.findings[:MAX_MARKDOWN_ROWS])
+        yield from (_finding_row(finding, policy) for finding in result.findings[:MAX_MARKDOWN_ROWS])
         yield from _left_out(result.findings)
     if result.notes:
         yield from ("Not judged:", "")
         yield from (f"- {note.level}: {_code_span(str(note))}" for note in result.notes[:MAX_MARKDOWN_ROWS])
         yield from _left_out(result.notes)
     yield from ("Judged with:", "")
-    yield from (f"- {label}: {_code_span(words)}" for label, words in _conditions(policy))
+    yield from (f"- {label}: {_code_span(words)}" for label, words in wording.conditions(policy))
     yield from ("", CAVEAT)
 
 
-def _markdown_row(finding: Finding, policy: Policy) -> str:
-    status = STATUSES[finding.status]
-    details = [f"{label}: {words}" for label, words in _reasons(finding, policy)]
-    details += (f"{label}: {_code_span(words)}" for label, words in _quotations(finding))
-    cells = (
-        f"**{status}**" if finding.status in (Status.BREACH, Status.SECOND_LOOK) else status,
-        _forecast(finding),
-        _base_rate(policy),
-        _code_span(_place(finding)),
-        "<br>".join(details),
+def _commit_row(commit: CommitFinding, policy: Policy) -> str:
+    name = f"{wording.short_hash(commit)} {_code_span(excerpt(commit.subject))}"  # GitHub links a bare hash
+    if not (lead := commit.lead):
+        return _row(name, f"{STATUSES[None]}: {wording.why_not_judged(commit)}", *[""] * 5)
+    reasons = [reason.words for reason in wording.commit_reasons(commit, policy)]
+    reasons += (f"{quote.label}: {_marked_up(quote)}" for quote in wording.quotations(lead))
+    if lead.rules:  # a waiver needs it
+        reasons.append(f"id: {_code_span(lead.score.id)}")
+    return _row(
+        name,
+        _status_cell(lead.status),
+        _marked_up(wording.commit_files(commit)),
+        wording.commit_turns(commit),
+        wording.ending(lead),
+        "<br>".join(reasons),
+        wording.forecast(lead),
+    )
+
+
+def _finding_row(finding: Finding, policy: Policy) -> str:
+    return _row(
+        _status_cell(finding.status),
+        wording.forecast(finding),
+        wording.base_rate(policy),
+        _code_span(wording.place(finding)),
+        "<br>".join(f"{detail.label}: {_marked_up(detail)}" for detail in wording.details(finding, policy)),
         _code_span(finding.score.id),
     )
+
+
+def _row(*cells: str) -> str:
     return "| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |"
+
+
+def _status_cell(status: Status) -> str:
+    return f"**{STATUSES[status]}**" if status in FLAGGED else STATUSES[status]
+
+
+def _marked_up(detail: Detail) -> str:
+    return detail._replace(quoted=[_code_span(text) for text in detail.quoted]).text
 
 
 def _left_out(items: Sequence[object]) -> list[str]:
@@ -135,23 +172,46 @@ def _code_span(text: str) -> str:
     """A code span. Escapes alone would leave GitHub to make links of addresses, @names and #numbers."""
     text = escape_for_log(text)
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
-    return f"`{text}`" if fence == "`" else f"{fence} {text} {fence}"
+    return text and f"`{text}`" if fence == "`" else f"{fence} {text} {fence}"
 
 
 def _github(result: CheckResult) -> Iterator[str]:
-    """Workflow commands. GitHub shows ten of each level for a step, so only flagged turns get one."""
-    conditions = (f"{label}: {words}" for label, words in _conditions(result.policy))
-    yield _annotation("notice", [_headline(result), *conditions, CAVEAT], title="turnsight")
+    """Workflow commands. Only what is flagged gets one.
+
+    GitHub shows ten of each level for a step, so every finding gets its first before any gets a second.
+    """
+    policy = result.policy
+    conditions = (f"{label}: {words}" for label, words in wording.conditions(policy))
+    yield _annotation("notice", [wording.headline(result), *conditions, CAVEAT], title="turnsight")
+    if warning := wording.warning(policy):
+        yield _annotation("warning", [warning], title="turnsight: calibration")
+    groups = [
+        _annotations(commit.status, _commit_paragraph(commit, policy), commit.targets, {})
+        for commit in result.commits
+    ]
+    shown = {(commit.lead.score.id, commit.status) for commit in result.commits if commit.lead}
     for finding in result.findings:
-        paragraph, score = _paragraph(finding, result.policy), finding.score
-        if command := _ANNOTATION_LEVELS.get(finding.status):
-            title = f"turnsight: {STATUSES[finding.status]}"
-            yield _annotation(command, paragraph, title=title, file=score.source, line=score.line)
-        else:
-            yield "; ".join(paragraph)
+        score = finding.score
+        # A checkpoint is not a file that GitHub could show, and a commit may already point to this turn.
+        transcript = {} if finding.from_checkpoint else {"file": score.source, "line": score.line}
+        status = None if (score.id, finding.status) in shown else finding.status
+        groups.append(_annotations(status, _paragraph(finding, policy), finding.targets, transcript))
+    yield from (group[0] for group in groups)
     for note in result.notes:
         if note.level is not Level.SKIPPED:
             yield _annotation(note.level, [str(note)], title="turnsight: not judged")
+    yield from (line for lines in zip_longest(*(group[1:] for group in groups)) for line in lines if line)
+
+
+def _annotations(
+    status: Status | None, paragraph: list[str], files: Sequence[str], otherwise: dict[str, Any]
+) -> list[str]:
+    """One for each of the files, or a plain line of the log for what is not flagged."""
+    if status is None or status not in _ANNOTATION_LEVELS:
+        return ["; ".join(paragraph)]
+    places = [{"file": name} for name in files[:_MAX_ANNOTATED_FILES]] or [otherwise]
+    title = f"turnsight: {STATUSES[status]}"
+    return [_annotation(_ANNOTATION_LEVELS[status], paragraph, title=title, **place) for place in places]
 
 
 def _annotation(name: str, message: Iterable[str], **properties: object) -> str:
@@ -164,131 +224,99 @@ def _annotation(name: str, message: Iterable[str], **properties: object) -> str:
 
 
 def _junit(result: CheckResult) -> Iterator[str]:
-    """One test case for each finding, and one for each thing that was not judged."""
-    root = Element("testsuites")
-    suite = SubElement(root, "testsuite", name="turnsight")
-    properties = SubElement(suite, "properties")
-    for label, words in _conditions(result.policy):
-        SubElement(properties, "property", name=label, value=escape_for_log(words))
-    suite.extend([_finding_case(finding, result.policy) for finding in result.findings])
-    suite.extend([_note_case(note) for note in result.notes if note.level is not Level.WARNING])
-    SubElement(suite, "system-out").text = f"{_headline(result)}\n{CAVEAT}"
-    if warnings := [escape_for_log(str(note)) for note in result.notes if note.level is Level.WARNING]:
-        SubElement(suite, "system-err").text = "\n".join(warnings)
-    tags = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
-    suite.attrib |= {total: str(len(suite.findall(f".//{tag}"))) for total, tag in tags.items()}
+    """A test case for each finding, and for each thing that was not judged. Commits have their own suite.
+
+    The times are those of the agent's turns and not of this run, so the same files give the same report.
+    """
+    policy, root = result.policy, Element("testsuites")
+    cases = [
+        _finding_case(f"{each.score.source} {each.score.id}", each, _paragraph(each, policy), [each], policy)
+        for each in result.findings
+    ]
+    cases += [_note_case(note) for note in result.notes if note.level is not Level.WARNING]
+    warnings = [escape_for_log(str(note)) for note in result.notes if note.level is Level.WARNING]
+    _add_suite(root, "turnsight", cases, warnings, result)
+    if result.commits:
+        _add_suite(
+            root, "turnsight commits", [_commit_case(each, policy) for each in result.commits], [], result
+        )
     indent(root)
     yield '<?xml version="1.0" encoding="UTF-8"?>'
     # As ASCII, it is UTF-8 in whatever encoding standard output has.
     yield tostring(root, "unicode").translate(_NOT_IN_XML).encode("ascii", "xmlcharrefreplace").decode()
 
 
-def _finding_case(finding: Finding, policy: Policy) -> Element:
-    case = _test_case(f"{finding.score.source} {finding.score.id}")
-    paragraph = "\n".join(_paragraph(finding, policy))
+def _add_suite(
+    root: Element, name: str, cases: list[Element], warnings: list[str], result: CheckResult
+) -> None:
+    policy = result.policy
+    suite = Element("testsuite", name=name, package="turnsight", id=str(len(root)), hostname="localhost")
+    properties = SubElement(suite, "properties")
+    for label, words in wording.conditions(policy):
+        SubElement(properties, "property", name=label, value=escape_for_log(words))
+    suite.extend(cases)
+    SubElement(suite, "system-out").text = "\n".join((wording.headline(result), *_small_print(policy)))
+    SubElement(suite, "system-err").text = "\n".join(warnings)
+    tags = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
+    suite.attrib |= {total: str(len(suite.findall(f".//{tag}"))) for total, tag in tags.items()}
+    latest = max(filter(None, (timestamp(finding.score) for finding in result.findings)), default=None)
+    moment = datetime.fromtimestamp(latest, UTC) if latest else datetime.now(UTC)
+    suite.set("timestamp", f"{moment:%Y-%m-%dT%H:%M:%S}")
+    suite.set("time", f"{sum(float(case.attrib['time']) for case in cases):.3f}")
+    root.append(suite)
+
+
+def _finding_case(
+    name: str, finding: Finding, paragraph: list[str], turns: Iterable[Finding], policy: Policy
+) -> Element:
+    case = _test_case(name, seconds=sum(turn.seconds or 0 for turn in turns))
+    message, text = wording.sentence(finding, policy), "\n".join(paragraph)
     if finding.status is Status.BREACH:
-        message = _sentence(finding, policy)
-        SubElement(case, "failure", message=message, type=",".join(finding.rules)).text = paragraph
+        SubElement(case, "failure", message=message, type=",".join(finding.rules)).text = text
         return case
     if finding.status is Status.WAIVED:
-        SubElement(case, "skipped", message=_sentence(finding, policy))
-    SubElement(case, "system-out").text = paragraph
+        SubElement(case, "skipped", message=message)
+    SubElement(case, "system-out").text = text
     return case
+
+
+def _commit_case(commit: CommitFinding, policy: Policy) -> Element:
+    if not commit.lead:
+        return _note_case(Note(Level.SKIPPED, _title(commit), wording.why_not_judged(commit)))
+    return _finding_case(_title(commit), commit.lead, _commit_paragraph(commit, policy), commit.turns, policy)
 
 
 def _note_case(note: Note) -> Element:
-    case = _test_case(note.source or "transcripts")
-    SubElement(
-        case, "error" if note.level is Level.ERROR else "skipped", message=escape_for_log(note.message)
-    )
+    case, message = _test_case(note.source or "transcripts"), escape_for_log(note.message)
+    if note.level is Level.ERROR:
+        SubElement(case, "error", message=message, type="not_judged")
+    else:
+        SubElement(case, "skipped", message=message)
     return case
 
 
-def _test_case(name: str) -> Element:
-    return Element("testcase", classname="turnsight", name=escape_for_log(name))
+def _test_case(name: str, seconds: float = 0) -> Element:
+    return Element("testcase", classname="turnsight", name=escape_for_log(name), time=f"{seconds:.3f}")
 
 
-# The sentences that the reports for people share.
+def _title(commit: CommitFinding) -> str:
+    return f"{wording.short_hash(commit)} {excerpt(commit.subject)}"
 
 
-def _headline(result: CheckResult) -> str:
-    judged = len(result.findings)
-    flagged = (status for status in Status if status is not Status.NOT_FLAGGED and result.count(status))
-    counts = [f"{judged:,} judged"]
-    for status in flagged:
-        count = result.count(status)
-        what = "in breach" if status is Status.BREACH else STATUSES[status]
-        counts.append(f"{count:,} {what}" + (f" ({count / judged:.1%})" if judged > 1 else ""))
-    rest = {
-        "could not be checked": sum(note.level is Level.ERROR and bool(note.source) for note in result.notes),
-        "read in part": result.count(Level.WARNING),
-        "skipped": result.count(Level.SKIPPED),
-        "not transcripts": result.other_files,
-    }
-    counts += (f"{count:,} {what}" for what, count in rest.items() if count)
-    return f"{OUTCOMES[result.outcome]}: {', '.join(counts)}"
-
-
-def _conditions(policy: Policy) -> Iterator[tuple[str, str]]:
-    """What the result depends on besides the transcripts, as labels and values."""
-    model, settings, band = policy.model, policy.settings, policy.band
-    yield "model", f"{model.name}, {model.precision}"
-    yield "hash", model.fingerprint + (" (pinned)" if settings.model_hash else "")
-    slope, offset = model.config.heads.correction
-    yield "calibration", f"Platt a={slope:.4f} b={offset:.4f}, base rate {_base_rate(policy)}"
-    rules = [] if settings.fail_above is None else [f"a forecast above {settings.fail_above}"]
-    yield "fails on", ", ".join([*rules, *settings.fail_on]) or "nothing (advisory)"
-    if band:
-        share = f"the bundle's top {band.top:.0%}"
-        if isinstance(band.precision, int | float):
-            share += f", of which {band.precision:.0%} were corrected"
-        yield "threshold", f"worth a second look from {band.threshold:.3f}: {share}"
-    else:
-        yield "threshold", "none for a second look, since this bundle has no bands"
-    if settings.file:
-        yield "settings", str(settings.file)
-
-
-def _base_rate(policy: Policy) -> str:
-    return "unknown" if policy.model.base_rate is None else f"{policy.model.base_rate:.3f}"
-
-
-def _forecast(finding: Finding) -> str:
-    return f"{finding.score.p_correction:.3f}"
-
-
-def _place(finding: Finding) -> str:
-    score = finding.score
-    return f"{score.source}" if score.line is None else f"{score.source}:{score.line}"
-
-
-def _sentence(finding: Finding, policy: Policy) -> str:
-    return f"{STATUSES[finding.status]}: forecast {_forecast(finding)}, base rate {_base_rate(policy)}"
-
-
-def _reasons(finding: Finding, policy: Policy) -> Iterator[tuple[str, str]]:
-    """Why a finding has its status, as labels and values. None of this text comes from a transcript."""
-    if FORECAST_RULE in finding.rules:
-        yield "rule", f"the forecast is above {policy.settings.fail_above}"
-    for fact in finding.score.evidence:
-        words = fact.description + ("" if fact.line is None else f" (line {fact.line})")
-        yield ("rule", f"{fact.code}: {words}") if fact.code in finding.rules else ("evidence", words)
-    if finding.score.prompt_missing:
-        yield "note", "forecast without this turn's prompt, which the transcript lacks"
-
-
-def _quotations(finding: Finding) -> Iterator[tuple[str, str]]:
-    """The waiver and the transcript's text, as labels and values. Other people wrote these."""
-    if finding.waiver:
-        yield "waiver", excerpt(finding.waiver)
-    if text := finding.score.text:
-        for label, words in (("request", text.request), ("answer", text.answer), ("reply", text.reply)):
-            if words and words.strip():
-                yield label, excerpt(words)
+def _small_print(policy: Policy) -> list[str]:
+    return [paragraph for paragraph in (wording.warning(policy), CAVEAT) if paragraph]
 
 
 def _paragraph(finding: Finding, policy: Policy) -> list[str]:
     """A finding as lines of plain text."""
-    details = [("id", finding.score.id), *_reasons(finding, policy), *_quotations(finding)]
-    lines = [f"{_sentence(finding, policy)}, at {_place(finding)}"]
-    return [escape_for_log(line) for line in (*lines, *(f"{label}: {words}" for label, words in details))]
+    first = f"{wording.sentence(finding, policy)}, at {wording.place(finding)}"
+    lines = (first, Detail("id", finding.score.id), *wording.details(finding, policy))
+    return [escape_for_log(str(line)) for line in lines]
+
+
+def _commit_paragraph(commit: CommitFinding, policy: Policy) -> list[str]:
+    lead = commit.lead
+    summary = wording.sentence(lead, policy) if lead else STATUSES[None]
+    lines = [f"{summary}, for the commit {_title(commit)}", *map(str, wording.commit_details(commit, policy))]
+    lines += [f"id: {lead.score.id}"] if lead else []
+    return [escape_for_log(line) for line in lines]

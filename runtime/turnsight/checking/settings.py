@@ -36,6 +36,8 @@ class Settings:
 
     fail_above: float | None = None
     fail_on: tuple[str, ...] = ()
+    fail_commits: bool = False
+    """Whether the rules also fail the turns that made a commit, and not only the final turns."""
     review_budget: float | None = None
     """The share of turns to point out, which must be one of the bundle's bands."""
     model: Path | None = None
@@ -213,6 +215,7 @@ def _suggestion(word: str, known: Collection[str]) -> str:
 _PARSERS: dict[str, Callable[[object], object]] = {
     "fail-above": _probability,
     "fail-on": _evidence_codes,
+    "fail-commits": lambda value: _convert(value, bool, "true or false"),
     "review-budget": _share,
     "model": lambda value: value if isinstance(value, Path) else Path(_text(value)),
     "model-hash": _hash,

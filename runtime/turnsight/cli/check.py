@@ -38,6 +38,9 @@ def check(
         float | None, typer.Option(metavar="P", help="Fail if a forecast is above this.")
     ] = None,
     fail_on: Annotated[list[str] | None, typer.Option(metavar="CODE", help=_FAIL_ON_HELP)] = None,
+    fail_commits: Annotated[
+        bool, typer.Option("--fail-commits", help="With --entire, also fail on the turns that made a commit.")
+    ] = False,
     review_budget: Annotated[
         str | None,
         typer.Option(
@@ -61,7 +64,7 @@ def check(
     threads: ThreadsOption = None,
     no_cache: Annotated[bool, typer.Option("--no-cache", hidden=True)] = False,  # it never uses one
 ) -> None:
-    """Judge the final turn of each transcript, for CI.
+    """Judge the final turn of each transcript, and the turns behind each commit, for CI.
 
     It only advises, unless --fail-above or --fail-on is set here, in turnsight.toml or in
     [tool.turnsight]. Exit codes: 0 no breach, 1 a breach, 2 wrong usage, 3 could not check everything.
@@ -74,6 +77,7 @@ def check(
             prompt=_read_prompt(prompt, prompt_file),
             fail_above=fail_above,
             fail_on=fail_on or None,
+            fail_commits=fail_commits or None,
             review_budget=review_budget,
             config=config,
             text=text,
@@ -85,6 +89,8 @@ def check(
     except SettingsError as error:
         tell(escape_for_log(str(error)))
         raise typer.Exit(Exit.USAGE) from error
+    if warning := result.policy.model.calibration_warning:
+        tell(escape_for_log(f"{result.policy.model.name}: {warning}"))
     for note in result.notes:
         tell(escape_for_log(str(note)))
     _print(result.report(output))
