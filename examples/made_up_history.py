@@ -21,6 +21,7 @@ from turnsight.trace import (
     tool_result,
     trace_to_json,
 )
+from turnsight.trace.events import Interjection
 
 START, WEEKS = datetime(2026, 6, 1, 8, tzinfo=UTC), 16
 # Each project's parts, and how often the agent guesses there.
@@ -40,6 +41,13 @@ CORRECTIONS = [
     "The {} looks cramped and ugly, and the text is too small.",
     "No, that's not what I meant. I wanted the {} left as it was.",
 ]
+RULES = [
+    "Always run the tests before you say that something is done.",
+    "From now on, run the tests before you tell me it is done.",
+    "Never push to main; always open a pull request.",
+    "Always use uv in this repository, never pip.",
+]
+INTERJECTIONS = ["No, that's the wrong file. I meant the {}.", "Please also update the changelog."]
 
 
 def conversation(rng: random.Random, parts: list[str], guessing: float) -> Iterator[Event]:
@@ -47,7 +55,8 @@ def conversation(rng: random.Random, parts: list[str], guessing: float) -> Itera
     prompt = rng.choice(REQUESTS)
     for _ in range(rng.randint(3, 16)):
         guesses = rng.random() < guessing + 0.4 * (prompt in CORRECTIONS)  # trouble comes in runs
-        yield UserTurn(prompt.format(part))
+        rule = f" {rng.choice(RULES)}" if prompt != COMMIT and rng.random() < 0.012 else ""
+        yield UserTurn(prompt.format(part) + rule)
         if prompt == COMMIT:
             yield tool_call("Bash", {"command": f"git commit -am 'Update the {part}' && git push"})
             yield tool_result("main -> main")
@@ -55,6 +64,8 @@ def conversation(rng: random.Random, parts: list[str], guessing: float) -> Itera
             prompt = rng.choice(REQUESTS)
             continue
         yield diff(f"src/{part.replace(' ', '_')}.py", ["-old\n+new"])
+        if rng.random() < 0.02:
+            yield Interjection(rng.choice(INTERJECTIONS).format(part))
         if not guesses or rng.random() < 0.5:
             yield tool_call("Bash", {"command": "pytest -q"})
             yield tool_result("1 failed, 40 passed", "error") if guesses else tool_result("41 passed")
@@ -73,7 +84,7 @@ def write_history(folder: Path, count: int = 240) -> None:
     for number in range(count):
         began, project = START + timedelta(weeks=WEEKS * number / count), rng.choice(list(PROJECTS))
         parts, guessing = PROJECTS[project]
-        upgraded = number >= count * 9 / WEEKS
+        upgraded = WEEKS * number / count > rng.uniform(5, 13)  # for some weeks, both models are in use
         events = list(conversation(rng, parts, guessing * (0.7 if upgraded else 1.5)))
         for minutes, event in enumerate(events):
             event.time = (began + timedelta(minutes=minutes)).isoformat()

@@ -43,7 +43,7 @@ def test_it_opens_with_the_rate_and_its_trend_in_sentences(scan, chat, model, tm
     first, second = out.splitlines()[1:3]
     assert first == f"  You correct your agent in about {rate:.0%} of your replies."
     assert second.startswith("  That has fallen: ")
-    assert "since 2026-03-11" in second
+    assert "since 11 Mar 2026" in second
     assert f"Without the 20 replies that are only a slash command, the rate is {typed:.0%}." in out
     assert done.summary["corrections"]["without_commands"]["rate"] == pytest.approx(typed)
     assert done.summary["trend"]["verdict"] == "lower"
@@ -178,7 +178,7 @@ def test_a_model_that_got_the_harder_repository_is_not_blamed_for_it():
     turns, readings = history(*blocks, ("b", "hard", 0, 25, 0.5))
     (pair,) = matched_comparisons(turns, readings)
     assert (pair.name, pair.against, pair.verdict) == ("b", "a", "noise")
-    assert wording.matched(pair).startswith("There is no clear difference between b and a: ")
+    assert wording.matched(pair).verdict == "There is no clear difference between b and a."
 
 
 def test_the_interval_is_that_of_leaving_out_each_conversation():
@@ -202,7 +202,7 @@ def test_the_interval_is_that_of_leaving_out_each_conversation():
     margin = student(smaller) * np.sqrt((len(each) - 1) * each.var())
     (pair,) = matched_comparisons(turns, readings)
     assert pair.interval == pytest.approx((difference() - margin, difference() + margin))
-    assert wording.matched(pair).startswith("You correct b less often than a: ")
+    assert wording.matched(pair).verdict == "You correct b less often than a."
 
 
 @pytest.mark.parametrize(
@@ -210,14 +210,14 @@ def test_the_interval_is_that_of_leaving_out_each_conversation():
     [
         ([("b", "x", 1, 8, 0.1)], "inseparable", "cannot be separated from the weeks."),
         ([("b", "y", 0, 8, 0.1)], "inseparable", "cannot be separated from the repositories."),
-        ([("b", "x", 1, 6, 0.1), ("b", "y", 0, 6, 0.1)], "inseparable", "the repositories and the weeks."),
+        ([("b", "x", 1, 6, 0.1), ("b", "y", 0, 6, 0.1)], "inseparable", "from the repositories and weeks."),
         ([("b", "x", 0, 8, 0.1, "pi")], "lower", "cannot be separated from their different agents."),
-        ([("b", "x", 0, 4, 0.1)], "too_few", "each needs 5 conversations."),
+        ([("b", "x", 0, 4, 0.1)], "too_few", "Each needs 5 conversations."),
     ],
 )
 def test_it_says_what_a_difference_cannot_be_separated_from(second, verdict, words):
     pair = matched_comparisons(*history(("a", "x", 0, 20, 0.4), *second))[0]
-    assert (pair.verdict, wording.matched(pair).endswith(words)) == (verdict, True)
+    assert (pair.verdict, wording.matched(pair).grounds.endswith(words)) == (verdict, True)
 
 
 def test_scan_compares_models(scan, chat, tmp_path):

@@ -1,5 +1,6 @@
 """The command `scan`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -30,6 +31,7 @@ from turnsight.scoring.model import load
 from turnsight.scoring.results import FileStatus
 
 _INTERRUPTED = 130  # the exit code that a shell gives for Ctrl-C
+_RULES_ON_THE_PAGE = 10
 
 # `rules` selects its turns in the same way.
 PathsArgument = Annotated[
@@ -69,7 +71,7 @@ def scan(
     text: Annotated[
         bool | None,
         typer.Option(
-            "--text/--no-text", help="The words of every turn, or of none. Default: of those listed."
+            "--text/--no-text", help="Add the words to JSON rows too, or leave them out everywhere."
         ),
     ] = None,
     verbose: Annotated[
@@ -95,7 +97,8 @@ def scan(
                 until=until,
                 compare=compare,
                 labels=labels,
-                text=bool(text and (html or output is OutputFormat.JSONL)),
+                text=bool(text and output is OutputFormat.JSONL),
+                rules=_rules_wanted(top, output, text, page=bool(html)),
                 cache=not no_cache,
                 processes=True,
                 progress=progress,
@@ -104,14 +107,23 @@ def scan(
     except SelectionError as error:
         raise typer.BadParameter(str(error)) from None
     try:
-        _print_result(result, output, html, top, paths or [], text=text is not False, verbose=verbose)
+        _print_result(result, output, html, top, paths or [], text=text, verbose=verbose)
     finally:
         print_counts(result, verbose=verbose, discovered=not paths)
-    if result.file_counts[FileStatus.NOT_REACHED]:
+    if result.file_counts[FileStatus.NOT_REACHED] or result.rules_stopped:
         tell("stopped" + "; what was finished is cached, so the next scan goes on from here" * (not no_cache))
         raise typer.Exit(_INTERRUPTED)
     if result.file_counts[FileStatus.UNREADABLE] or not result.turns:
         raise typer.Exit(Exit.BAD_INPUT)
+
+
+def _rules_wanted(top: int, output: OutputFormat, text: bool | None, *, page: bool) -> int:
+    """A rule is in the person's own words, so rules are looked for only where words are shown."""
+    if text is False:
+        return 0
+    if page:
+        return max(top, _RULES_ON_THE_PAGE)
+    return top if text or output is OutputFormat.TABLE else 0
 
 
 def _print_result(
@@ -121,19 +133,19 @@ def _print_result(
     top: int,
     paths: list[str],
     *,
-    text: bool,
+    text: bool | None,
     verbose: bool,
 ) -> None:
     if html and result.turns:  # this comes first, so that the page is written even with `| head`
-        result.write_html(html, top=top, text=text)
+        result.write_html(html, text=text is not False)
     if output is OutputFormat.JSONL:
-        document = result.to_json(top)
+        document = (result if text else replace(result, rules=None)).to_json(top)
         for record in (document["summary"], *document["turns"]):
             print(json_line(record))
     elif result.turns:
-        print_folded([*scan_lines(result, top, text=text, verbose=verbose, paths=paths), ""])
+        print_folded([*scan_lines(result, top, text=text is not False, verbose=verbose, paths=paths), ""])
     if html and result.turns:
-        tell(f"wrote {html}" + "; it quotes your transcripts, and --no-text does not" * text)
+        tell(f"wrote {html}" + "; it quotes your transcripts, and --no-text does not" * (text is not False))
 
 
 def print_counts(result: ScanResult, *, verbose: bool, discovered: bool) -> None:

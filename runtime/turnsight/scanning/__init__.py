@@ -37,6 +37,7 @@ def scan(
     compare: str | date | None = None,
     labels: StrPath | None = None,
     text: bool = False,
+    rules: int = 0,
     cache: bool = True,
     processes: bool = False,
     progress: Progress | None = None,
@@ -47,7 +48,8 @@ def scan(
     A file that cannot be read is reported in the result's `files`. `text` adds the words of every turn,
     with keys masked. `processes` allows worker processes, which need the usual `__main__` guard. With
     `keep_partial`, Ctrl-C returns the result so far. `labels` names a file of labels for a random sample of
-    the replies, which corrects the rates. Raises `InputError` for a filter or labels that make no sense.
+    the replies, which corrects the rates. `rules` is how many standing instructions to look for.
+    Raises `InputError` for a filter or labels that make no sense.
     """
     selection = Selection.parse(agents, projects, since, until)
     dividing_time = parse_moment(compare, "--compare")
@@ -71,8 +73,8 @@ def scan(
     try:
         with closing(
             score_files(model, files, cache=cache, processes=processes, progress=progress)
-        ) as scored:
-            for result in scored:
+        ) as each_file:
+            for result in each_file:
                 results.append(result)
     except KeyboardInterrupt:
         if not keep_partial:
@@ -90,7 +92,7 @@ def scan(
     known, label_warnings = located.by_turn(results, read) if located else ({}, [])
     person_error = model.config.reply.person_error if model.config.reply else 0.0
     corrections = Corrections.of(read, dividing_time, person_error, known) if read else None
-    return ScanResult(
+    scanned = ScanResult(
         model=model,
         selection=selection,
         compare=dividing_time,
@@ -105,6 +107,18 @@ def scan(
         runs=runs_of_corrections(results, read),
         interjections=interjections(turns),
     )
+    if not (rules and turns) or scanned.file_counts[FileStatus.NOT_REACHED]:
+        return scanned
+    from turnsight.scanning.rules import can_find_rules, find_rules
+
+    try:
+        if can_find_rules(model):
+            return replace(scanned, rules=find_rules(turns, model, top=rules, cache=cache, progress=progress))
+    except KeyboardInterrupt:
+        if not keep_partial:
+            raise
+        return replace(scanned, rules_stopped=True)
+    return scanned
 
 
 def _discover(selection: Selection) -> Paths:

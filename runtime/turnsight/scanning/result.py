@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from datetime import date, datetime, timedelta
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
@@ -18,6 +18,9 @@ from turnsight.scanning.turns import DatedTurn as DatedTurn
 from turnsight.scanning.turns import Interjected, Run, is_correction, reason_to_look
 from turnsight.scoring.model import Model, StrPath
 from turnsight.scoring.results import FileResult, FileStatus
+
+if TYPE_CHECKING:
+    from turnsight.scanning.rules import FoundRules
 
 JSON_VERSION = 1
 """Raise this when a field is removed or changes its meaning."""
@@ -123,6 +126,10 @@ class ScanResult:
     """The runs of consecutive corrections, the longest first and then the newest."""
     interjections: tuple[Interjected, ...] = field(default=(), repr=False)
     """What was typed while the agent worked, the clearest correction first. No rate includes these."""
+    rules: "FoundRules | None" = field(default=None, repr=False)
+    """None if they were not asked for, or if the bundle cannot find them."""
+    rules_stopped: bool = False
+    """True if Ctrl-C ended the search for rules."""
 
     @property
     def file_counts(self) -> Counter[FileStatus]:
@@ -136,11 +143,11 @@ class ScanResult:
         """The summary and the turns, which `--format jsonl` prints. `top` limits the summary's lists."""
         return {"summary": self._summary(top), "turns": [turn.to_json() for turn in self.turns]}
 
-    def write_html(self, path: StrPath, *, top: int = 3, text: bool = True) -> None:
+    def write_html(self, path: StrPath, *, text: bool = True) -> None:
         """Writes the page of `--html`. With `text`, it holds the words of every turn."""
         from turnsight.scanning.page import write_page
 
-        write_page(Path(path), self, top, text=text)
+        write_page(Path(path), self, text=text)
 
     def _summary(self, top: int) -> dict[str, Any]:
         corrections, counts, compare = self.corrections, self.file_counts, None
@@ -171,6 +178,7 @@ class ScanResult:
             "unanswered": [turn.score.id for turn in self.unanswered[:top]],
             "clearest_corrections": [turn.score.id for turn in self.corrected[:top]],
             "reasons": {turn.score.id: reason_to_look(turn) for turn in self.unanswered[:top]},
+            "rules": self.rules and [rule.to_json() for rule in self.rules.rules[:top]],
             "trend": trend,
             "matched": [plain(asdict(pair) | {"differs_in": list(pair.differs_in)}) for pair in matched],
             "runs": [run.to_json() for run in self.runs[:top]],

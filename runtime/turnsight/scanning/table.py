@@ -1,13 +1,12 @@
 """A scan's result, for the terminal: the answers first, and the statistics only on request."""
 
 import re
-import shlex
 import shutil
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from textwrap import fill, indent
 
-from turnsight.batch.quotes import Quotes
+from turnsight.batch.quotes import Quotes, can_reread
 from turnsight.evaluation.rates import Rate
 from turnsight.evaluation.report import aligned
 from turnsight.output import printable
@@ -17,6 +16,7 @@ from turnsight.scanning.turns import DatedTurn, Run, is_correction, reason_to_lo
 from turnsight.scoring.table import excerpt
 
 _ROWS = 12
+_PATHS_IN_A_HINT = 3
 _REPLIES_OF_A_RUN = 3
 _MIN_WIDTH, _MAX_WIDTH = 40, 120
 _LABEL = re.compile(r" {4}[a-z]++ {2,}+|  \| | ++")
@@ -34,9 +34,11 @@ def scan_lines(
         yield f"Warning: {warning}.\n"
     yield "How often do you correct your agent?"
     yield from (f"  {sentence}" for sentence in wording.summary(result))
+    yield from lists.rules()
     if answers := wording.did_it_help(result, verbose=verbose):
         yield "\nDid a change help?"
-        yield from (f"  {answer}" for answer in answers)
+    for verdict, grounds in answers:
+        yield from (f"  {verdict}", f"    {grounds}")
     if result.corrections:
         yield from lists.runs()
     yield from lists.second_look()
@@ -45,8 +47,10 @@ def scan_lines(
         yield from lists.clearest()
     if verbose:
         yield from _statistics(result, lists.projects)
-    yield "\nTo read a turn in its context, give its id:"
-    yield printable(f"  turnsight show ID {shlex.join(paths) if len(paths) <= 3 else 'PATH...'}").rstrip()
+    yield ""
+    if any(can_reread(turn.score.source or "-") for turn in result.turns):
+        yield "To read a turn in its context, give its id:"
+        yield f"  {wording.show_command('ID', paths if len(paths) <= _PATHS_IN_A_HINT else ['PATH...'])}"
     yield "--html FILE writes a page with every turn." + " --verbose adds the statistics." * (not verbose)
 
 
@@ -74,6 +78,17 @@ class _Lists:
     def __init__(self, result: ScanResult, top: int, *, text: bool) -> None:
         self._result, self._top, self._text = result, top, text
         self.projects = wording.project_names(turn.score.repository for turn in result.turns)
+
+    def rules(self) -> Iterator[str]:
+        if not ((found := self._result.rules) and self._text):
+            return
+        from turnsight.scanning.rules import report
+
+        yield "\nWhat do you keep telling your agent?"
+        yield f"  {wording.rules(found)}"
+        for rule in found.rules[: self._top]:
+            yield "\n" + printable(f'  "{rule.text}"')
+            yield from (printable(f"    {note}") for note in report.notes(rule, self.projects))
 
     def runs(self) -> Iterator[str]:
         runs = self._result.runs[: self._top]

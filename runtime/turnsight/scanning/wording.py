@@ -1,10 +1,12 @@
 """The sentences and names that a scan's table and its page share."""
 
 import re
+import shlex
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import date, datetime, time
 from math import isnan
+from typing import TYPE_CHECKING, NamedTuple
 
 from turnsight.evaluation.figures import MIN_GROUPS
 from turnsight.evaluation.rates import Comparison, Rate, Trend
@@ -17,6 +19,9 @@ from turnsight.scanning.turns import is_correction
 from turnsight.scoring.model import Model
 from turnsight.scoring.results import FileStatus
 from turnsight.trace.evidence import Fact
+
+if TYPE_CHECKING:
+    from turnsight.scanning.rules import FoundRules
 
 UNKNOWN = "(unknown)"
 ID_DIGITS = 10
@@ -32,6 +37,13 @@ KINDS = {
     "unrequested": "it did what you had not asked for",
 }
 _PLURALS = {"repository": "repositories", "week": "weeks", "agent": "agents", "agent_model": "models"}
+_VERDICT_RANKS = {
+    Verdict.LOWER: 0,
+    Verdict.HIGHER: 0,
+    Verdict.NOISE: 1,
+    Verdict.INSEPARABLE: 2,
+    Verdict.TOO_FEW: 3,
+}
 _FILE_STATUSES = {
     FileStatus.SCORED: "scored",
     FileStatus.FILTERED_OUT: "filtered out",
@@ -57,8 +69,12 @@ def counted(count: int, one: str, many: str = "") -> str:
     return f"{count:,} {one if count == 1 else many or one + 's'}"
 
 
+def day(when: date) -> str:
+    return f"{when.day} {when:%b %Y}"
+
+
 def moment(when: datetime) -> str:
-    return f"{when:%Y-%m-%d}" if when.time() == time() else f"{when:%Y-%m-%d %H:%M}"
+    return day(when) if when.time() == time() else f"{day(when)} {when:%H:%M}"
 
 
 def name(text: str | None) -> str:
@@ -122,9 +138,9 @@ def _trend(trend: Comparison, since: date) -> str:
         return "There are too few conversations to show a trend."
     before, after = f"{trend.before.rate:.0%}", f"{trend.after.rate:.0%}"
     if trend.verdict is Trend.NOISE:
-        return f"There is no clear trend: {after} since {since}, and {before} before."
+        return f"There is no clear trend: {after} since {day(since)}, and {before} before."
     direction = "fallen" if trend.verdict is Trend.LOWER else "risen"
-    return f"That has {direction}: {after} since {since}, and {before} before."
+    return f"That has {direction}: {after} since {day(since)}, and {before} before."
 
 
 def _basis(overall: Rate) -> str:
@@ -142,56 +158,68 @@ def rate_in_figures(overall: Rate) -> str:
     return f"In all, {percent(overall.rate)} of {counted(overall.replies, 'reply', 'replies')}{interval}."
 
 
-def did_it_help(result: ScanResult, *, verbose: bool) -> list[str]:
+class Answer(NamedTuple):
+    verdict: str
+    grounds: str
+
+
+def did_it_help(result: ScanResult, *, verbose: bool) -> list[Answer]:
     """The answer to `--compare`, and those for models and agents."""
     if not (corrections := result.corrections):
         return []
-    pairs = corrections.matched
-    if not verbose:  # of those that have no result, one is enough for models and one for agents
-        first = {pair.grouping: pair for pair in reversed(pairs)}
-        pairs = [pair for pair in pairs if not isnan(pair.difference) or pair is first[pair.grouping]]
-    answers = [matched(pair) for pair in sorted(pairs, key=lambda pair: isnan(pair.difference))]
+    answers = matched_answers(corrections.matched, every=verbose)
     if corrections.comparison and result.compare:
         answers.insert(0, comparison(corrections.comparison, result.compare))
     return answers
 
 
-def comparison(compared: Comparison, when: datetime) -> str:
+def matched_answers(pairs: Sequence[MatchedComparison], *, every: bool) -> list[Answer]:
+    """Every clear difference. Of the rest, the best founded for models and for agents are usually enough."""
+    ranked = sorted(pairs, key=lambda pair: (_VERDICT_RANKS[pair.verdict], -pair.replies))
+    best = {pair.grouping: pair for pair in reversed(ranked)}
+    return [
+        matched(it) for it in ranked if every or not _VERDICT_RANKS[it.verdict] or it is best[it.grouping]
+    ]
+
+
+def comparison(compared: Comparison, when: datetime) -> Answer:
     before, after = (
         f"{side.rate:.0%} of {counted(side.replies, 'reply', 'replies')}" if side.replies else "no reply"
         for side in (compared.before, compared.after)
     )
-    since, rates = f"Since {moment(when)}", f"{after}, against {before} before"
+    since, rates = f"since {moment(when)}", f"It is {after}, against {before} before."
     if compared.verdict is Trend.TOO_FEW:
-        return f"{since}: {rates}. Too few to tell: that takes {MIN_GROUPS} conversations on each side."
+        grounds = f"{rates} That takes {MIN_GROUPS} conversations on each side."
+        return Answer(f"Too few to tell what has changed {since}.", grounds)
     points = _points(compared.interval)
     if compared.verdict is Trend.NOISE:
-        return f"{since}, nothing has clearly changed: {rates}. That is within noise {points}."
-    return (
-        f"{since}, you correct {_how_often(compared.difference)}: {rates}."
-        f" That is more than noise {points}, though your work may have changed too."
+        return Answer(f"Nothing has clearly changed {since}.", f"{rates} That is within noise {points}.")
+    return Answer(
+        f"You correct your agent {_how_often(compared.difference)} {since}.",
+        f"{rates} That is more than noise {points}, though your work may have changed too.",
     )
 
 
-def matched(pair: MatchedComparison) -> str:
+def matched(pair: MatchedComparison) -> Answer:
     ours, theirs = name(pair.name), name(pair.against)
+    rates = f"The rates are {pair.rate:.0%} and {pair.against_rate:.0%}"
     if pair.verdict is Verdict.TOO_FEW:
-        return f"It is too early to compare {ours} with {theirs}: each needs {MIN_GROUPS} conversations."
+        grounds = f"Each needs {MIN_GROUPS} conversations."
+        return Answer(f"It is too early to compare {ours} with {theirs}.", grounds)
     if pair.verdict is Verdict.INSEPARABLE:
-        where = " in ".join(f"the same {_PLURALS[field]}" for field in pair.differs_in)
-        what = " and the ".join(_PLURALS[field] for field in pair.differs_in)
-        return (
-            f"{ours} ({pair.rate:.0%}) and {theirs} ({pair.against_rate:.0%}) cannot be compared fairly. You"
-            f" seldom used both in {where}, so a difference cannot be separated from the {what}."
+        where = " and ".join(_PLURALS[field] for field in pair.differs_in)
+        return Answer(
+            f"{ours} and {theirs} cannot be compared fairly.",
+            f"{rates}, but you seldom used both in the same {where}."
+            f" A difference cannot be separated from the {where}.",
         )
-    rates = f"{pair.rate:.0%} against {pair.against_rate:.0%} in the same repositories and weeks"
-    verdict = f"You correct {ours} {_how_often(pair.difference)} than {theirs}"
+    verdict = f"You correct {ours} {_how_often(pair.difference)} than {theirs}."
     if pair.verdict is Verdict.NOISE:
-        verdict = f"There is no clear difference between {ours} and {theirs}"
+        verdict = f"There is no clear difference between {ours} and {theirs}."
     also = "".join(
         f" This cannot be separated from their different {_PLURALS[it]}." for it in pair.differs_in
     )
-    return f"{verdict}: {rates} {_points(pair.interval)}.{also}"
+    return Answer(verdict, f"{rates} within the same repositories and weeks {_points(pair.interval)}.{also}")
 
 
 def _how_often(difference: float) -> str:
@@ -201,6 +229,19 @@ def _how_often(difference: float) -> str:
 def _points(interval: tuple[float, float]) -> str:
     low, high = (f"{100 * end:+.{0 if abs(end) >= 0.01 else 1}f}" for end in interval)
     return f"(a difference of {low} to {high} points)"
+
+
+def rules(found: "FoundRules") -> str:
+    if not found.rules:
+        return "None of your messages clearly states a standing instruction."
+    return (
+        "These may be worth a line in your CLAUDE.md or AGENTS.md. The command `turnsight rules` says more."
+    )
+
+
+def show_command(turn_id: str, paths: Sequence[str]) -> str:
+    arguments = [f"./{path}" if path.startswith("-") and path != "-" else path for path in paths]
+    return printable(shlex.join(["turnsight", "show", turn_id, *arguments]))
 
 
 def runs(result: ScanResult) -> str:
@@ -271,5 +312,7 @@ def counts(result: ScanResult) -> list[str]:
 
 
 def stopped(result: ScanResult) -> str | None:
+    if result.rules_stopped:
+        return "Stopped early: this leaves out the rules."
     left = result.file_counts[FileStatus.NOT_REACHED]
     return f"Stopped early: this leaves out {counted(left, 'file')}, the oldest." if left else None

@@ -6,23 +6,14 @@ import os
 from importlib.resources import files
 from pathlib import Path
 
-from turnsight.batch.quotes import Quotes
 from turnsight.errors import InputError, first_line
 from turnsight.files import write_atomically
 from turnsight.output import printable
 from turnsight.scanning import wording
-from turnsight.scanning.page import charts
-from turnsight.scanning.page.data import page_data
-from turnsight.scanning.result import DatedTurn, ScanResult
+from turnsight.scanning.result import ScanResult
 
-# Words mean reading files again, so by default a page has them only for the turns most likely to be opened.
-_QUOTED_CORRECTIONS = 50
-_QUOTED_NEWEST = 300
-
-
-def _turns_to_quote(result: ScanResult, top: int) -> list[DatedTurn]:
-    corrected = result.corrected[: max(top, _QUOTED_CORRECTIONS)]
-    return [*result.unanswered, *corrected, *result.turns[:_QUOTED_NEWEST]]
+# They share one scope, and each uses only those before it until the page is first drawn.
+_SCRIPTS = ("history", "rates", "elements", "charts", "lists", "turn", "main")
 
 
 def check_destination(path: Path) -> None:
@@ -36,12 +27,12 @@ def check_destination(path: Path) -> None:
         raise InputError(f"{path}: it exists and is no .html file, so the page will not replace it")
 
 
-def write_page(path: Path, result: ScanResult, top: int, *, text: bool) -> None:
+def write_page(path: Path, result: ScanResult, *, text: bool) -> None:
     """Only its owner can read the page, because it may quote transcripts."""
     check_destination(path)
     if not result.turns:
         raise InputError(f"{path}: the scan found no turn, so there is no page to write")
-    page = render_page(result, Quotes(item.score for item in _turns_to_quote(result, top) if text))
+    page = render_page(result, text=text)
     try:
         if path.exists():
             path.chmod(0o600)  # the new page takes the permissions of the one that it replaces
@@ -50,23 +41,21 @@ def write_page(path: Path, result: ScanResult, top: int, *, text: bool) -> None:
         raise InputError(f"{path}: {first_line(error)}") from error
 
 
-def render_page(result: ScanResult, quotes: Quotes) -> str:
+def render_page(result: ScanResult, *, text: bool) -> str:
     from jinja2 import Environment, StrictUndefined
 
+    from turnsight.scanning.page.data import page_data
+
     jinja = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-    jinja.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    jinja.filters.update(
-        percent=wording.percent, span=wording.span, name=wording.name, printable=printable, sha256=_sha256
-    )
-    projects = wording.project_names(item.score.repository for item in result.turns)
+    jinja.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
+    jinja.filters.update(printable=printable, sha256=_sha256)
     return jinja.from_string(_asset("page.html.jinja")).render(
         result=result,
         wording=wording,
-        charts=charts,
-        projects=projects,
-        data=page_data(result, quotes, projects),
+        text=text,
+        data=page_data(result, text=text),
         style=_asset("page.css"),
-        script=_asset("page.js"),
+        script="\n".join(['"use strict";', *(_asset(f"{name}.js") for name in _SCRIPTS)]),
     )
 
 

@@ -34,6 +34,12 @@ def rule_lines(rules: Sequence[Rule]) -> Iterator[str]:
         yield ""
 
 
+def notes(rule: Rule, names: Mapping[str | None, str]) -> list[str]:
+    """What `scan` says below a rule."""
+    missing = not_written(rule, names) if rule.checked else None
+    return [how_often(rule, names), *map(since_written, rule.written), *filter(None, [missing])]
+
+
 def how_often(rule: Rule, names: Mapping[str | None, str]) -> str:
     """`names` holds a short name for each repository."""
     where = _listed([names[repository] for repository in rule.repositories if repository])
