@@ -366,3 +366,27 @@ def test_piped_input_is_reported(say, run, monkeypatch):
         result = run("-")
     assert result.code == 3
     assert "save piped input to a file first" in result.err
+
+
+def test_a_scan_opens_with_the_rules_wherever_it_shows_words(say, stand_in, scan, tmp_path, monkeypatch):
+    say(1, PNPM, "go on")
+    say(2, PNPM_AGAIN, EMOJI)
+    monkeypatch.setattr("turnsight.cli.scan.load", lambda *_, **__: stand_in)
+    page, chats = tmp_path / "page.html", (tmp_path / "chats", "--model", "stand-in")
+    out = scan(*chats, "--top", 1, "--html", page).out
+    assert f'  "{PNPM}"\n    You said this twice in 2 conversations' in out
+    assert out.index("keep telling") < out.index("second look")
+    assert (EMOJI in out.split("Which")[0], f'"text":"{EMOJI}"' in page.read_text("utf-8")) == (False, True)
+    assert scan(*chats, "--text", "--format", "jsonl").summary["rules"][0]["count"] == 2
+    assert "pnpm" not in scan(*chats, "--format", "jsonl", "--html", page).out
+    assert "pnpm" not in scan(*chats, "--no-text", "--html", page).out + page.read_text("utf-8")
+
+
+def test_ctrl_c_in_the_search_for_rules_keeps_the_rest_of_a_scan(say, stand_in, scan, tmp_path, monkeypatch):
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("turnsight.cli.scan.load", lambda *_, **__: stand_in)
+    monkeypatch.setattr("turnsight.scanning.rules.find_rules", interrupt)
+    done = scan(say(1, PNPM, "go on"), "--model", "stand-in")
+    assert (done.code, "leaves out the rules" in done.out, "You correct" in done.out) == (130, True, True)
