@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
+import turnsight
 from made_up import write_lines
 from turnsight import readers
 from turnsight.cli import main
@@ -15,6 +16,12 @@ from turnsight.cli import main
 READER_SOURCES = "".join(path.read_text("utf-8") for path in Path(readers.__file__).parent.rglob("*.py"))
 AGENT_VARIABLES = re.findall(r'configured_path\("(\w+)"', READER_SOURCES)
 assert "CLAUDE_CONFIG_DIR" in AGENT_VARIABLES, "the tests would read this machine's own transcripts"
+
+
+@pytest.fixture(scope="session")
+def model():
+    """These tests score many turns, and some depend on this bundle's readings."""
+    return turnsight.load("turnsight-light")
 
 
 @pytest.fixture(autouse=True)

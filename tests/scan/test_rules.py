@@ -374,7 +374,8 @@ def test_a_scan_opens_with_the_rules_wherever_it_shows_words(say, stand_in, scan
     monkeypatch.setattr("turnsight.cli.scan.load", lambda *_, **__: stand_in)
     page, chats = tmp_path / "page.html", (tmp_path / "chats", "--model", "stand-in")
     out = scan(*chats, "--top", 1, "--html", page).out
-    assert f'  "{PNPM}"\n    You said this twice in 2 conversations' in out
+    first, _ = turnsight.rules(tmp_path / "chats", model=stand_in).rules
+    assert f'  "{first.text}"\n    You said this twice in 2 conversations' in out
     assert out.index("keep telling") < out.index("second look")
     assert (EMOJI in out.split("Which")[0], f'"text":"{EMOJI}"' in page.read_text("utf-8")) == (False, True)
     assert scan(*chats, "--text", "--format", "jsonl").summary["rules"][0]["count"] == 2

@@ -172,7 +172,7 @@ def test_a_narrow_terminal_gets_folded_lines_and_whole_paths(scan, chat, tmp_pat
 
 
 def test_the_forecast_is_judged_as_eval_judges_it(scan, cli, corpus):
-    figures = json.loads(cli("eval", corpus, *JSONL).stdout)["overall"]
+    figures = json.loads(cli("eval", corpus, "--model", "turnsight-light", *JSONL).stdout)["overall"]
     found = scan(corpus, *JSONL).summary["forecast"]
     assert found.pop("auroc_interval") == pytest.approx(figures.pop("auroc_interval"))
     assert found == pytest.approx(figures)

@@ -164,7 +164,7 @@ function drawRules(matches) {
   const items = shown.map(({ text, notes, said }) => {
     const words = plain("q", marked(text));
     const dates = said.slice(0, 5).map((turn) => link("a", { turn: turn.id }, { key: `rule ${turn.id}` }, dayName(turn.day)));
-    const about = plain("p.quiet", notes.join(" "), plain("span.dates", dates));
+    const about = [plain("p.quiet", notes.join(" ")), plain("p.quiet.dates", "Read where:", dates)];
     return plain("li", plain("div", words, about), copyButton(`- ${text}`, words, "this rule"));
   });
   function showAll() {
@@ -173,6 +173,6 @@ function drawRules(matches) {
     byId("rules").querySelectorAll("li")[RULES].querySelector("a").focus();
   }
   const more = element("button.more", { type: "button", onclick: showAll }, `Show all ${rules.length}`);
-  const none = plain("p.quiet", "No rule matches these filters.");
-  fill("rules", rules.length ? plain("ul", items) : none, shown.length < rules.length && more);
+  byId("rules").parentNode.hidden = !rules.length; // this brings the results of a search into view
+  fill("rules", plain("ul", items), shown.length < rules.length && more);
 }

@@ -43,13 +43,14 @@ function drawSummary(read) {
   fill("basis", rest.join(" "));
 }
 
+// These answers were worked out for the whole scan and for each repository, so other filters hide them.
 function drawComparisons() {
   const answers = new Map(data.matched).get(state.repository) ?? [];
-  const comparison = byId("comparison"); // of --compare, which is for the whole scan
+  const comparison = byId("comparison"); // of --compare, for the whole scan only
   if (comparison) comparison.hidden = Boolean(state.repository);
-  byId("help").hidden = !answers.length && (comparison?.hidden ?? true);
+  const isNarrower = FILTERS.some((name) => name !== "repository" && state[name]);
+  byId("help").hidden = isNarrower || (!answers.length && (comparison?.hidden ?? true));
   fill("matched", answers.map(([verdict, grounds]) => plain("p", plain("b", verdict), " ", plain("span.quiet", grounds))));
-  byId("help-scope").hidden = !FILTERS.some((name) => name !== "repository" && state[name]);
 }
 
 function draw() {
