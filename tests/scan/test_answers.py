@@ -140,6 +140,11 @@ def test_reasons_use_the_heads_that_a_bundle_has(fields, reason):
     assert reason_to_look(turn(**fields)) == reason
 
 
+def test_a_session_that_went_badly_is_a_reason():
+    corrected = [turn(), turn(), turn("another")]
+    assert reason_to_look(turn(), corrected) == "You corrected 2 other turns of this session."
+
+
 def test_interjections_are_listed_and_counted_apart_from_replies(scan, tmp_path):
     typed = [Interjection(COMPLAINT), Interjection("also add a footer please")]
     events = [UserTurn("add a cart"), Assistant("On it."), *typed, Assistant("Done."), UserTurn(THANKS)]

@@ -177,7 +177,9 @@ class ScanResult:
             "forecast": corrections and plain(asdict(corrections.forecast)),
             "unanswered": [turn.score.id for turn in self.unanswered[:top]],
             "clearest_corrections": [turn.score.id for turn in self.corrected[:top]],
-            "reasons": {turn.score.id: reason_to_look(turn) for turn in self.unanswered[:top]},
+            "reasons": {
+                turn.score.id: reason_to_look(turn, self.corrected) for turn in self.unanswered[:top]
+            },
             "rules": self.rules and [rule.to_json() for rule in self.rules.rules[:top]],
             "trend": trend,
             "matched": [plain(asdict(pair) | {"differs_in": list(pair.differs_in)}) for pair in matched],

@@ -105,7 +105,7 @@ class _Lists:
         yield f"  {wording.unanswered(self._result)}"
         for turn in turns:
             yield self._heading(f"Forecast {turn.score.p_correction:.2f}", turn)
-            yield f"    why       {reason_to_look(turn)}"
+            yield f"    why       {reason_to_look(turn, self._result.corrected)}"
             yield from _said(quotes, turn, "request", "answer")
             yield _where(turn, turn.score.line)
 

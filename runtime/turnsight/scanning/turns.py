@@ -139,8 +139,8 @@ def _left_tests_failing(turn: DatedTurn) -> bool:
     return any(fact.code == "tests_failed" for fact in turn.score.evidence)
 
 
-def reason_to_look(turn: DatedTurn) -> str:
-    """What stands out in a turn, as a sentence. These are facts about it, and not the model's reasons."""
+def reason_to_look(turn: DatedTurn, corrected: Iterable[DatedTurn] = ()) -> str:
+    """What stands out in a turn, in a sentence or two. It does not explain the forecast."""
     score = turn.score
     reasons = [
         fact.description + (f" (line {fact.line})" if fact.line else "") for fact in score.evidence[:1]
@@ -153,7 +153,9 @@ def reason_to_look(turn: DatedTurn) -> str:
         reasons.append("it answers a correction, and those often need another")
     elif score.request_type in _RISKY_REQUESTS:
         reasons.append(f"{_RISKY_REQUESTS[score.request_type]}, and those are often corrected")
+    if (count := sum(other.conversation == turn.conversation for other in corrected)) > 1:
+        reasons.append(f"you corrected {count} other turns of this session")
     if score.events >= _LONG_TURN_EVENTS:
-        reasons.append(f"the agent worked for long ({score.events:,} steps), and you never replied")
+        reasons.append(f"the agent worked for long ({score.events:,} steps)")
     reasons = reasons or ["its forecast is above the base rate, though nothing else stands out"]
     return " ".join(f"{reason[0].upper()}{reason[1:]}." for reason in reasons[:2])

@@ -42,7 +42,7 @@ function drawTrend() {
   const unit = UNITS.find(({ maxDays }) => daysBetween(read.at(-1).day, read[0].day) < maxDays);
   const periods = periodsOf(read, unit);
   const used = periods.filter(({ replies }) => replies);
-  // One bad day with two replies should not flatten the rest, so such a bar may be cut off.
+  // One bad day with two replies should not flatten the rest, so such a bar is cut off and labelled.
   const solid = used.filter(({ replies }) => replies >= FEW_REPLIES);
   const overall = rateOf(read).rate;
   const highest = Math.max(overall, ...(solid.length > 2 ? solid : used).map(({ rate }) => rate));
@@ -58,7 +58,7 @@ function drawTrend() {
     const inside = (!state.from || to >= state.from) && (!state.to || from <= state.to);
     const title = `The ${unit.name} of ${from}: ${percent(rate)} of ${counted(replies, "reply", "replies")}`;
     const bar = element(replies < FEW_REPLIES ? "span.bar.few" : "span.bar", { "--share": Math.min(rate / top, 1) });
-    bar.append(plain("span.value", percent(rate)));
+    bar.append(plain(rate > top ? "span.value.beyond" : "span.value", percent(rate)));
     const change = { from: chosen ? "" : from, to: chosen ? "" : to, shown: "" };
     const attributes = { key: `period ${from}`, title, "aria-label": title, "aria-current": chosen };
     return link(inside ? "a.column" : "a.column.outside", change, attributes, bar, divide, label);

@@ -59,7 +59,7 @@ class _Builder:
         self._models = {
             name: wording.name(name) for name in {turn.score.agent_model for turn in result.turns}
         }
-        self._second_look = set(map(id, result.unanswered))
+        self._reasons = {id(turn): reason_to_look(turn, result.corrected) for turn in result.unanswered}
         read = (turn for turn in result.turns if reading(turn.score) is not None)
         rates = result.corrections.readings if result.corrections else []
         self._rates = dict(zip(map(id, read), rates, strict=True))
@@ -81,7 +81,7 @@ class _Builder:
             "interrupted": score.interrupted,
             "ending": ENDINGS.get(score.ending or ""),
             "evidence": [wording.fact(fact) for fact in score.evidence],
-            "reason": reason_to_look(turn) if id(turn) in self._second_look else None,
+            "reason": self._reasons.get(id(turn)),
             "words": text and [self._text(said) for said in (text.request, text.answer, text.reply)],
             "typed": [
                 {
