@@ -576,7 +576,8 @@ def write_goose_store(path, *exports):
         store.executescript("""
             CREATE TABLE sessions (id, working_dir, created_at, session_type, model_config_json);
             CREATE TABLE messages (
-                id INTEGER PRIMARY KEY, session_id, role, content_json, created_timestamp, metadata_json
+                id INTEGER PRIMARY KEY, session_id, role, content_json, created_timestamp, metadata_json,
+                message_id
             );
         """)
         for export in exports:
@@ -584,8 +585,15 @@ def write_goose_store(path, *exports):
             store.execute("""INSERT INTO sessions VALUES (?, ?, ?, ?, '{"model_name": "m"}')""", row)
             for message in export["conversation"]:
                 content, metadata = json.dumps(message["content"]), json.dumps(message.get("metadata"))
-                row = (export["id"], message["role"], content, message["created"], metadata)
-                store.execute("INSERT INTO messages VALUES (NULL, ?, ?, ?, ?, ?)", row)
+                row = (
+                    export["id"],
+                    message["role"],
+                    content,
+                    message["created"],
+                    metadata,
+                    message.get("id"),
+                )
+                store.execute("INSERT INTO messages VALUES (NULL, ?, ?, ?, ?, ?, ?)", row)
     return path
 
 

@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from readers import conversation as c
-from readers.reading import events_of, read, story, write
+from readers.reading import brief, events_of, read, story, write
 from turnsight.readers import read_traces
 
 DENIED = ["result denied", "denial"]
@@ -242,3 +242,22 @@ def test_a_damaged_row_of_gooses_store_costs_only_itself(tmp_path):
     events, (warning,) = read(path)
     assert events == whole[:-1]
     assert "message 6 (not JSON)" in warning
+
+
+@pytest.mark.parametrize(
+    ("session_in_id", "ages", "first"),
+    [
+        pytest.param("20260301_1", (900, 5), "user Go on.", id="imported from another agent"),
+        pytest.param("20260228_4", (900, 5), "user Start.", id="forked"),
+        pytest.param("20260301_1", (2, 1), "user Start.", id="sent as the session opened"),
+    ],
+)
+def test_what_goose_imported_counts_only_in_the_original(tmp_path, session_in_id, ages, first):
+    older = [goose("user", "Start."), goose("assistant", "Started.")]
+    for message, age in zip(older, ages, strict=True):
+        message |= {"id": f"msg_{session_in_id}_{age}", "created": message["created"] - age}
+    own = [goose("user", "Go on.") | {"id": "msg_20260301_1_a"}, goose("assistant", "Done.")]
+    export = c.goose_export() | {"conversation": older + own}
+    for path in (write(tmp_path, [export]), c.write_goose_store(tmp_path / "s.db", export)):
+        events = [brief(event) for event in events_of(path)]
+        assert (events[0], events[-2:]) == (first, ["user Go on.", "assistant Done."])

@@ -35,7 +35,7 @@ __all__ = [
     "read_traces",
 ]
 
-READER_VERSION = 6
+READER_VERSION = 7
 """Raise this whenever the same file would give other events: cached results are keyed on it."""
 
 

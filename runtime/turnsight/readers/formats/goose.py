@@ -5,6 +5,7 @@ import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import suppress
+from datetime import timedelta
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from turnsight.readers.base import NewConversation, Reader
 from turnsight.readers.calls import arguments
 from turnsight.readers.fields import Record, iso_time, said, string, string_or_none, thought
 from turnsight.readers.files import Home, configured_path
+from turnsight.readers.mid_turn import time_between
 from turnsight.readers.records import Records, parse_json
 from turnsight.readers.warnings import Damage
 from turnsight.readers.wrappers import Wrappers
@@ -30,6 +32,7 @@ _STOPPED_CALL = "Interrupted by the user to make a correction"
 # After Ctrl-C, the CLI writes this in the agent's role.
 _INTERRUPT = re.compile(r"The (?:existing call to \S+|tool calling loop) was interrupted\. How would you")
 _ARGUMENT_NAMES = {"before": "old_string", "after": "new_string"}
+_EARLY_PROMPT = timedelta(minutes=1)  # a first prompt may be a little older than the session that it opens
 
 _SESSIONS = "SELECT * FROM sessions ORDER BY created_at, id"
 _MESSAGES = "SELECT * FROM messages WHERE session_id = ? ORDER BY created_timestamp, id"
@@ -47,7 +50,7 @@ class GooseReader(Reader):
     def _begin(self) -> None:
         self.calls.pending.clear()
         self._request: str | None = None
-        self._was_compacted = False
+        self._was_compacted = self._was_imported = False
         self._command: UserTurn | None = None  # a slash command waits here until it starts the agent
         self._notice_follows = False
 
@@ -90,11 +93,12 @@ class GooseReader(Reader):
                 except (ValueError, TypeError):
                     note("not JSON")
                     continue
-                created = row["created_timestamp"]
-                yield (
-                    None,
-                    {"role": row["role"], "created": created, "content": content, "metadata": metadata},
-                )
+                fields = {
+                    "id": row.get("message_id"),
+                    "role": row["role"],
+                    "created": row["created_timestamp"],
+                }
+                yield None, fields | {"content": content, "metadata": metadata}
 
     def read(self, record: Record) -> Iterator[Event]:
         if "role" in record:
@@ -124,6 +128,9 @@ class GooseReader(Reader):
             return
         self.time = iso_time(message.get("created"))
         self.session.started_at = self.session.started_at or self.time
+        self._was_imported = self._is_imported(message)
+        if self._was_imported:
+            return
         blocks, metadata = message["content"], message.get("metadata") or {}
         if metadata.get("userVisible") is False:
             yield from self._hidden(message["role"], _text(blocks, "assistant"))
@@ -135,6 +142,15 @@ class GooseReader(Reader):
         else:
             self._was_compacted = False
             yield from self.each(blocks, self._agent_block, "block")
+
+    def _is_imported(self, message: Record) -> bool:
+        """Whether Goose copied the message from another agent's transcript, where it already counts.
+
+        Such a message is older than its session, but its id names that session. A fork keeps the old ids.
+        """
+        age = time_between(self.time, self.session.started_at)
+        is_older = age > (timedelta() if self._was_imported else _EARLY_PROMPT)
+        return is_older and str(message.get("id")).startswith(f"msg_{self.session.id}_")
 
     def _hidden(self, role: str, text: str) -> Iterator[Event]:
         """Goose wrote this message for the model alone."""
