@@ -120,3 +120,20 @@ def test_the_project_is_the_workspaces_folder(tmp_path, uri, project):
     write(tmp_path, [{"folder": uri}], "workspace.json")
     (trace,) = read_traces(write(tmp_path, c.vscode_log(), "chatSessions/s.jsonl"))
     assert (trace.session.id, trace.session.project, trace.session.started_at) == ("s", project, c.TIME)
+
+
+@pytest.mark.parametrize(
+    ("last_part", "state", "delay", "kind"),
+    [
+        (tool("copilot_readFile"), 1, 30, "interjection"),
+        (tool("copilot_readFile"), 1, 20_000, "user"),
+        (tool("copilot_readFile"), 2, 30, "user"),
+        (tool("copilot_readFile", isConfirmed=False), 1, 30, "user"),
+        (tool("task_complete"), 1, 30, "user"),
+        ({"value": "Done."}, 1, 30, "user"),
+    ],
+)
+def test_a_request_that_is_sent_between_two_steps_steers(tmp_path, last_part, state, delay, kind):
+    first = request("Go.", last_part, modelState={"value": state, "completedAt": c.MILLISECONDS})
+    second = request("Use tabs.", {"value": "I will."}, timestamp=c.MILLISECONDS + delay)
+    assert story(tmp_path, [document(first, second)])[-2:] == [f"{kind} Use tabs.", "assistant I will."]

@@ -6,6 +6,7 @@ A change can reach any part of the document, so a log gives its events only afte
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -23,14 +24,28 @@ from turnsight.readers.fields import (
     unique_id,
 )
 from turnsight.readers.files import Home, editor_home
+from turnsight.readers.mid_turn import time_between
 from turnsight.readers.records import neighbour
 from turnsight.readers.warnings import Damage
-from turnsight.trace import Diff, Event, Harness, ToolCall, UserTurn, diff, tool_call, tool_result
+from turnsight.trace import (
+    Diff,
+    Event,
+    Harness,
+    Interjection,
+    ToolCall,
+    ToolResult,
+    UserTurn,
+    diff,
+    tool_call,
+    tool_result,
+)
 from turnsight.trace.tools import replacement_hunk
 
 _WHOLE, _SET, _PUSH, _DELETE = range(4)  # the kinds of line in a log
-_CANCELLED = 2  # a value of `modelState`
+_COMPLETE, _CANCELLED = 1, 2  # values of `modelState`
 _DENIED, _SKIPPED = 0, 5  # the types of `isConfirmed` for a call that did not run
+# To steer, VS Code ends the response between two steps and at once sends the message as a new request.
+_STEERING_DELAY = timedelta(seconds=2)
 
 # A request with one of these comes from a button, a finished command or another agent.
 _NOT_TYPED = ("confirmation", "isSystemInitiated", "requestHiddenFromTranscript", "origin")
@@ -72,6 +87,7 @@ class VsCodeReader(Reader):
         self._requests: dict[object, _Request] = {}  # it keeps those that an edit or an undo removed
         self._words: list[str] = []
         self._follows_edit = False
+        self._paused_at: str | None = None  # when the latest response ended, if that was between two steps
 
     @staticmethod
     def home() -> Home:
@@ -133,7 +149,7 @@ class VsCodeReader(Reader):
             workspace = neighbour(folder.parent / "workspace.json") if folder.name == "chatSessions" else {}
             uris = (self._document.get("workingDirectory"), *map(workspace.get, ("folder", "workspace")))
             self.session.project = next((_path(uri) for uri in uris if isinstance(uri, str)), None)
-        self.line = None
+        self.line = self._paused_at = None
         yield from self.each(requests, self._request, "request")
 
     def _request(self, held: Any) -> Iterator[Event]:
@@ -143,15 +159,22 @@ class VsCodeReader(Reader):
         self.session.model = model.removeprefix("copilot/") if model else self.session.model
         text = _without_participant(request["message"])
         if not any(map(request.get, _NOT_TYPED)):
-            # A fork gives its requests new ids, but keeps their times.
-            yield UserTurn(text, key=None if self.time else unique_id(request.get("requestId")))
+            yield self._message(text, unique_id(request.get("requestId")))
         state = request.get("modelState") or {}
-        self.line, self.time = held.response_line, iso_time(state.get("completedAt")) or self.time
+        ended_at = iso_time(state.get("completedAt"))
+        self.line, self.time = held.response_line, ended_at or self.time
         self._words, self._follows_edit = [], False
-        yield from self.each(request.get("response") or [], self._part, "part")
-        yield from self._flush()
+        events = [*self.each(request.get("response") or [], self._part, "part"), *self._flush()]
         if request.get("isCanceled") or state.get("value") == _CANCELLED:
-            yield Harness("interrupt")
+            events.append(Harness("interrupt"))
+        self._paused_at = ended_at if state.get("value") == _COMPLETE and _ends_in_work(events) else None
+        yield from events
+
+    def _message(self, text: str, request_id: str | None) -> Event:
+        if self._paused_at and self.time and time_between(self._paused_at, self.time) <= _STEERING_DELAY:
+            return Interjection(text)
+        # A fork gives its requests new ids, but keeps their times.
+        return UserTurn(text, key=None if self.time else request_id)
 
     def _part(self, part: Record) -> Iterator[Event]:
         kind = part.get("kind")
@@ -211,6 +234,11 @@ class VsCodeReader(Reader):
             return [call]
         output = _output(details) or _markdown(part.get("pastTenseMessage"))
         return [call, tool_result(output, call_id=call.id)]
+
+
+def _ends_in_work(events: list[Event]) -> bool:
+    has_finished = any(isinstance(event, ToolCall) and event.tool == "task_complete" for event in events)
+    return bool(events) and isinstance(events[-1], ToolCall | ToolResult | Diff) and not has_finished
 
 
 def _identity(request: Any) -> object:
