@@ -312,3 +312,8 @@ def test_a_plain_command_that_stays_in_the_cli_is_no_turn(tmp_path, outcome):
 def test_an_answer_that_an_interrupt_cut_short_is_kept(tmp_path, text, kept):
     records = [user("sort"), agent(text, model="<synthetic>"), user("[Request interrupted by user]")]
     assert after_a_turn(tmp_path, *records) == ["user sort", *[f"assistant {text}"] * kept, "interrupt"]
+
+
+def test_the_prompt_behind_the_pull_request_button_is_a_command(tmp_path):
+    clicked = user("<create-pr-command>\nPush the branch. Do not force.\n</create-pr-command>")
+    assert after_a_turn(tmp_path, clicked, agent("opened")) == ["user /create-pr", "assistant opened"]

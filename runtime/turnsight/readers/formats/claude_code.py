@@ -68,9 +68,7 @@ class ClaudeCodeReader(Reader):
         self._tools = ClaudeTools()
         self._seen = Seen()
         self._command: UserTurn | None = None  # a slash command waits here until the agent answers it
-        self._reply: UserTurn | None = (
-            None  # a rejection's words, or a plain command, wait here for what follows
-        )
+        self._reply: UserTurn | None = None  # a rejection's words or a plain command wait here
         self._steers: list[Interjection] = []  # messages typed mid-turn wait here until the agent acts
         self._queue = Queue()
         self._cut_short: list[Event] = []  # the CLI saves an interrupted answer as a message of its own
