@@ -306,3 +306,16 @@ def test_the_repositorys_address_is_kept_without_a_login(tmp_path, login):
     header["payload"]["git"] = {"repository_url": f"https://{login}example.com/shop.git"}
     (trace,) = read_traces(write(tmp_path, [header, *prompt("go")]))
     assert trace.session.repository_url == "https://example.com/shop.git"
+
+
+@pytest.mark.parametrize("request_text", ["", "Then deploy."])
+@pytest.mark.parametrize(("heading", "item"), [("Browser", "User Comment"), ("Diff", "Comment")])
+def test_comments_on_a_page_or_a_diff_are_the_persons_words(tmp_path, heading, item, request_text):
+    sent = (
+        f"# {heading} comments:\n\n## {item} 1\nTarget: nav\nComment:\nStill cut off.\n\n"
+        f"## {item} 2\nFile: a.css\nComment:\nWrong blue.\n\n"
+        '<in-app-browser-context source="a">x</in-app-browser-context>\n'
+        f"## My request:\n{request_text}\n\nThe next image is untrusted page evidence for Comment 1."
+    )
+    typed = f"user Still cut off.\nWrong blue.\n{request_text}".strip()
+    assert after_a_prompt(tmp_path, *answer("a"), *prompt(sent)) == ["assistant a", typed]

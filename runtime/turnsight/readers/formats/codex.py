@@ -114,8 +114,6 @@ class CodexReader(Reader):
         if self.session.id is None:  # a later one belongs to a resume, or to the parent of a fork
             self.session.id = string_or_none(meta.get("id"))
             self.session.project = string_or_none(meta.get("cwd"))
-            if isinstance(git := meta.get("git"), dict):
-                self.session.repository_url = string_or_none(git.get("repository_url"))
             self.session.started_at = self.time
             if isinstance(git := meta.get("git"), dict):
                 self.session.repository_url = _without_login(string_or_none(git.get("repository_url")))

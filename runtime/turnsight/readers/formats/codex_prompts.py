@@ -17,6 +17,7 @@ WRAPPERS = Wrappers(
         *("# AGENTS.md instructions", "<user_instructions>", "<environment_context>", "<external_"),
         *("<skill>", "<recommended_plugins>", "<codex_internal_context", "<goal_context>"),
         "Another language model started to solve this problem",
+        "The next image is untrusted page evidence",
         # Other agents, hooks and automations.
         *("<subagent_notification>", "<agent_message_board_notification>", "<codex_delegation"),
         *("<hook_prompt", "<heartbeat", "<realtime_delegation>"),
@@ -33,10 +34,16 @@ WRAPPERS = Wrappers(
         # A person may write this shorter heading too, so it counts only at the start or after context.
         r"(?s)\A(?:#++ [^\n]*+(?<=[:\r]).*\n)?## My request:",
         r"(?s)\A# Context from my IDE setup:.*",
+        r"(?m)^The next image is untrusted page evidence.*+",
         r"(?s)\A.*\[OMX_TMUX_INJECT\]\Z",  # oh-my-codex types its own nudges into the terminal
     ),
 )
 _REQUEST_HEADING = "## My request"
+# The app puts the comments that the person wrote on a page or a diff before the request's heading.
+_COMMENT_LISTS = ("# Browser comments:", "# Diff comments:")
+_COMMENT = re.compile(
+    r"^Comment:\r?\n(.*?)(?=^## (?:User )?Comment \d|^# [A-Z][\w ]++:\r?$|\Z)", re.MULTILINE | re.DOTALL
+)
 # Codex records the prompt that these commands expand to.
 _COMMANDS = {
     "Generate a file named AGENTS.md that serves as a contributor guide": "/init",
@@ -56,10 +63,18 @@ _GOAL_CHARS_TO_COMPARE = 60
 def typed_text(parts: Iterable[str]) -> str:
     """Join the parts of a user message, without the context that was added to them."""
     kept = (part.strip() for part in parts if _REQUEST_HEADING in part or WRAPPERS.typed(part))
-    text = WRAPPERS.typed("\n".join(part for part in kept if not WRAPPERS.is_machine_text(part)))
+    sent = "\n".join(part for part in kept if not WRAPPERS.is_machine_text(part))
+    text = "\n".join([*_comments(sent), WRAPPERS.typed(sent)]).strip()
     if answers := async_answers(text):
         return "\n".join(answers)
     return next((command for prompt, command in _COMMANDS.items() if text.startswith(prompt)), text)
+
+
+def _comments(sent: str) -> list[str]:
+    context, heading, _ = sent.partition(_REQUEST_HEADING)
+    if not (heading and context.startswith("#") and any(name in context for name in _COMMENT_LISTS)):
+        return []
+    return [WRAPPERS.unwrap(comment) for comment in _COMMENT.findall(context)]
 
 
 def has_attachment(content: Any, parts: list[str]) -> bool:
