@@ -44,3 +44,24 @@ def test_the_persons_words_are_told_from_the_rest(content, expected):
 def test_a_call_that_codex_refused_is_denied():
     output = {"type": "function_call_output", "call_id": "2", "output": "`rm a` rejected: blocked by policy"}
     assert after_a_question(output) == ["result denied"]
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        {"role": "tool", "tool_call_id": "1", "content": f"{REFUSAL}too big"},
+        {"type": "function_call_output", "call_id": "1", "output": f"{REFUSAL}too big"},
+        {"role": "user", "content": result(f"{REFUSAL}too big")},
+    ],
+)
+def test_a_rejections_words_are_one_reply_in_any_apis_messages(message):
+    events = read_messages([{"role": "user", "content": "go"}, message, message]).events
+    assert [event.kind for event in events if "too big" in repr(event)] == ["user_turn"]
+
+
+@pytest.mark.parametrize("advice", ["", "\n\nIMPORTANT: After completing your current task, answer it."])
+def test_a_queued_message_is_taken_out_of_the_result_that_carries_it(advice):
+    queued = QUEUED.replace("tabs", f"tabs{advice}")
+    messages = [{"role": "user", "content": content} for content in ("go", result(f"ok\n{queued}"))]
+    _, output, interjection = read_messages(messages).events
+    assert (output.text.strip(), brief(interjection)) == ("ok", "interjection tabs")

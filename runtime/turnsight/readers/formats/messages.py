@@ -17,7 +17,7 @@ _TOOL_OUTPUT = ("<returncode>", "<tool_response>", "EXECUTION RESULT of [", "OBS
 # Claude Code passes a message that was typed mid-turn to the model in a reminder.
 _QUEUED = re.compile(
     r"<system-reminder>\s*+The user sent a new message while you were working:\n"
-    r"(.*?)(?:\n\nIMPORTANT: After completing your current task|</system-reminder>|\Z)",
+    r"(.*?)(?:\n\nIMPORTANT: After completing your current task[^<]*+)?(?:</system-reminder>|\Z)",
     re.DOTALL,
 )
 _ASSISTANT_FIELDS = ("content", "tool_calls", "function_call", "refusal", "reasoning_content")
@@ -30,6 +30,7 @@ class MessagesReader(Reader):
         super().__init__(source, damage)
         self._history: list[object] = []
         self._questions = Pending[Record]()
+        self._feedback: set[str] = set()  # the rejections of one step's calls may repeat the same words
         self._response: list[Event] = []  # it is held, because the next request in a log repeats it
 
     @staticmethod
@@ -80,12 +81,12 @@ class MessagesReader(Reader):
         elif role == "assistant":
             yield from self.assistant(message)
         elif role in ("tool", "function"):
-            yield from self.calls.result(message.get("tool_call_id"), text_of(message.get("content")))
+            yield from self._tool_message(message.get("tool_call_id"), text_of(message.get("content")))
         elif kind in ("function_call", "custom_tool_call"):
             args = message.get("arguments") or message.get("input")
             yield self._call(message["name"], args, message.get("call_id"))
         elif kind in ("function_call_output", "custom_tool_call_output"):
-            yield from self._codex_result(message.get("call_id"), text_of(message.get("output")))
+            yield from self._tool_message(message.get("call_id"), text_of(message.get("output")))
         elif kind == "reasoning":
             yield from thought(message.get("summary"))
         elif role is None and kind is None:
@@ -118,8 +119,9 @@ class MessagesReader(Reader):
         results = [block for block in _blocks(content) if block.get("type") == "tool_result"]
         feedback: list[str] = []
         for block in results:
-            yield from self._claude_result(block, feedback)
-        yield from feedback_reply("\n".join(dict.fromkeys(feedback)))
+            output, status = text_of(block.get("content")), "error" if block.get("is_error") else "ok"
+            yield from self._result(block.get("tool_use_id"), output, status, feedback)
+        yield from self._reply(feedback)
         parts = text_parts(content)
         yield from _interjections(*parts)
         text = codex_prompts.typed_text(claude_prompts.typed_in_request(parts))
@@ -134,29 +136,36 @@ class MessagesReader(Reader):
             yield UserTurn(text)
 
     def _call(self, tool: Any, args: Any, call_id: Any) -> Event:
+        self._feedback.clear()
         if tool in (claude_tools.QUESTION_TOOL, "request_user_input") and isinstance(call_id, str):
             self._questions.add(call_id, arguments(args))
         return self.calls.call(tool, args, call_id)
 
-    def _claude_result(self, block: Record, feedback: list[str]) -> Iterator[Event]:
-        call_id, output = string_or_none(block.get("tool_use_id")), text_of(block.get("content"))
+    def _tool_message(self, call_id: Any, output: str) -> Iterator[Event]:
+        feedback: list[str] = []
+        yield from self._result(call_id, output, None, feedback)
+        yield from self._reply(feedback)
+
+    def _result(self, call_id: Any, output: str, status: str | None, feedback: list[str]) -> Iterator[Event]:
+        """A proxy can put the results of Claude Code or Codex in any API's messages, so both are known."""
+        call_id, queued, output = string_or_none(call_id), _interjections(output), _QUEUED.sub("", output)
+        refusal = None if status == "ok" else codex_tools.refusal_in(output)
         if claude_tools.is_refusal(output):
             yield from self.calls.refused(call_id)
             feedback.append(claude_tools.split_refusal(output)[1])
-        else:
-            yield from self.calls.result(call_id, output, "error" if block.get("is_error") else "ok")
-        if questions := self._questions.pop(call_id):
-            yield from claude_tools.answers_in(output, questions, {})
-        yield from _interjections(output)
-
-    def _codex_result(self, call_id: Any, output: str) -> Iterator[Event]:
-        refusal = codex_tools.refusal_in(output)
-        if refusal == "person":
+        elif refusal == "person":
             yield from self.calls.refused(call_id)
         else:
-            yield from self.calls.result(call_id, output, refusal and "denied")
-        if questions := self._questions.pop(string_or_none(call_id)):
+            yield from self.calls.result(call_id, output, "denied" if refusal else status)
+        if call_id and (questions := self._questions.pop(call_id)):
+            yield from claude_tools.answers_in(output, questions, {})
             yield from codex_prompts.answers_in(output, questions)
+        yield from queued
+
+    def _reply(self, feedback: list[str]) -> list[Event]:
+        new = [text for text in dict.fromkeys(feedback) if text not in self._feedback]
+        self._feedback.update(new)
+        return feedback_reply("\n".join(new))
 
     def assistant(self, message: Record) -> Iterator[Event]:
         content = message.get("content")
@@ -171,9 +180,9 @@ class MessagesReader(Reader):
         for call in message.get("tool_calls") or []:
             function = call.get("function") or call["custom"]
             args = function.get("arguments") or function.get("input")
-            yield self.calls.call(function["name"], args, call.get("id"))
+            yield self._call(function["name"], args, call.get("id"))
         if function := message.get("function_call"):
-            yield self.calls.call(function["name"], function.get("arguments"))
+            yield self._call(function["name"], function.get("arguments"), None)
 
 
 def _interjections(*texts: str) -> list[Event]:
