@@ -173,3 +173,9 @@ def test_a_restored_chat_is_told_from_a_live_one_by_being_written_at_once(tmp_pa
         {"type": "gemini", "content": c.text("Done"), "timestamp": f"2026-03-02T10:00:0{second}.002Z"},
     ]
     assert added(tmp_path, c.gemini_log(), *records) == expected
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_editor_context_in_the_same_message_leaves_the_persons_words(tmp_path, order):
+    parts = [{"text": "Here is the user's editor context as a JSON object.\n{}"}, {"text": "Still wrong."}]
+    assert added(tmp_path, c.gemini_log(), user(parts[::order])) == ["user Still wrong."]

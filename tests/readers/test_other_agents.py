@@ -298,6 +298,8 @@ def test_swe_agents_request_is_the_task_without_its_template(tmp_path, prompt):
         ({"message": "<environment_context>bash</environment_context>"}, []),
         ({"message": "<system-reminder>Plan first</system-reminder>No"}, ["user No"]),
         ({"message": "[Request interrupted by user]"}, ["interrupt"]),
+        ({"message": "<command-name>/review</command-name>"}, ["user /review"]),
+        ({"message": "<command-name>/clear</command-name>"}, []),
         ({"message": "Count the files", "extra": {"is_sidechain": True}}, []),
         ({"message": [{"type": "image", "source": {"path": "a.png"}}]}, ["user"]),
     ],
@@ -313,6 +315,21 @@ def test_feedback_in_a_trajectory_from_claude_code_is_a_reply(tmp_path):
     events = story(tmp_path, [c.atif() | {"steps": [step]}])
     assert events[1:] == ["result denied", "denial", "result ok", f"user {SECRET}"]
     assert_only_a_reply_holds(SECRET, tmp_path / "chat.jsonl")
+
+
+@pytest.mark.parametrize(
+    ("tool", "output", "expected"),
+    [
+        ("AskUserQuestion", 'Answered: "Port?"="any free one".', ["result ok", "interjection any free one"]),
+        ("request_user_input", '{"answers": {"a": {"answers": ["80"]}}}', ["result ok", "interjection 80"]),
+        ("exec_command", "exec command rejected by user", ["result denied", "denial"]),
+        ("exec_command", "`rm a` rejected: blocked by policy", ["result denied"]),
+    ],
+)
+def test_a_trajectory_keeps_answers_and_denials(tmp_path, tool, output, expected):
+    call = {"tool_call_id": "1", "function_name": tool, "arguments": {"questions": []}}
+    step = {"source": "agent", "tool_calls": [call], "observation": {"results": [{"content": output}]}}
+    assert story(tmp_path, [c.atif() | {"steps": [step]}])[2:] == expected
 
 
 def test_a_request_log_that_resends_its_history_is_one_conversation(tmp_path):

@@ -261,3 +261,8 @@ def test_what_goose_imported_counts_only_in_the_original(tmp_path, session_in_id
     for path in (write(tmp_path, [export]), c.write_goose_store(tmp_path / "s.db", export)):
         events = [brief(event) for event in events_of(path)]
         assert (events[0], events[-2:]) == (first, ["user Go on.", "assistant Done."])
+
+
+def test_qwens_editor_context_is_not_the_persons(tmp_path):
+    context = "Here is the user's editor context. This is for your information only.\nActive file: a.py"
+    assert story(tmp_path, [qwen("user", context), qwen("user", context, "Go.")]) == ["user Go."]

@@ -28,6 +28,10 @@ class Wrappers:
         texts = map(self.unwrap, [parts] if isinstance(parts, str) else parts)
         return "\n".join(text for text in texts if text and not self.is_machine_text(text))
 
+    def typed_across(self, parts: Iterable[str]) -> str:
+        """Like `typed`, for a format whose context can start in one part and go on in the next."""
+        return self.typed("\n".join(part for part in parts if not self.is_machine_text(part.strip())))
+
     def unwrap(self, text: str) -> str:
         """Remove the context around a text. What is left may still be machine text."""
         if self.blocks and "</" in text:

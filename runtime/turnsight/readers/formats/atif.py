@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from turnsight.readers.base import NewConversation, Reader
-from turnsight.readers.calls import Calls
+from turnsight.readers.calls import Calls, arguments
 from turnsight.readers.fields import Record, iso_time, said, string_or_none, text_of, text_parts, thought
 from turnsight.readers.files import continuation
-from turnsight.readers.formats import claude_prompts, claude_tools, codex_prompts, gemini
+from turnsight.readers.formats import claude_prompts, claude_tools, codex_prompts, codex_tools, gemini
 from turnsight.readers.mid_turn import Feedback
 from turnsight.readers.records import Content
 from turnsight.readers.streams import open_transcript
@@ -76,9 +76,8 @@ class AtifReader(Reader):
 
 def _user(parts: list[str]) -> Iterator[Event]:
     """A trajectory keeps the wrappers of the agent that it was made from."""
-    text = _WRAPPERS.typed(
-        gemini.WRAPPERS.typed(claude_prompts.typed_text([codex_prompts.typed_text(parts)]))
-    )
+    text = codex_prompts.typed_text(claude_prompts.typed_in_request(parts))
+    text = _WRAPPERS.typed(gemini.WRAPPERS.typed(text))
     if text.startswith(claude_prompts.INTERRUPT):
         yield Harness("interrupt")
         text = text.partition("]")[2].strip()
@@ -91,6 +90,11 @@ def _tools(step: Record) -> Iterator[Event]:
     calls, feedback, made = Calls(), Feedback(), step.get("tool_calls") or []
     for call in made:
         yield calls.call(call["function_name"], call.get("arguments"), call.get("tool_call_id"))
+    asked = {
+        call.get("tool_call_id"): arguments(call.get("arguments"))
+        for call in made
+        if call["function_name"] in (claude_tools.QUESTION_TOOL, "request_user_input")
+    }
     results = (step.get("observation") or {}).get("results") or []
     for index, result in enumerate(results):
         in_order = made[index].get("tool_call_id") if len(made) == len(results) else None
@@ -98,6 +102,11 @@ def _tools(step: Record) -> Iterator[Event]:
         if claude_tools.is_refusal(output):
             feedback.hold(claude_tools.split_refusal(output)[1])
             yield from calls.refused(call_id)
+        elif (refusal := codex_tools.refusal_in(output)) == "person":
+            yield from calls.refused(call_id)
         else:
-            yield from calls.result(call_id, output)
+            yield from calls.result(call_id, output, refusal and "denied")
+        if questions := asked.get(call_id):
+            yield from claude_tools.answers_in(output, questions, {})
+            yield from codex_prompts.answers_in(output, questions)
     yield from feedback.release()

@@ -163,7 +163,7 @@ class GeminiReader(Reader):
             return
         if has_results or self._is_continuation(sent, shown):
             return
-        text = WRAPPERS.typed(shown or sent)
+        text = WRAPPERS.typed_across([shown] if shown else _texts(parts))
         has_attachment = any("inlineData" in part or "fileData" in part for part in parts)
         if has_attachment and all(word.startswith("@") for word in text.split()):
             text = ""  # a pasted image appears as `@` and the path of its file
@@ -241,10 +241,12 @@ def _parts(content: Any) -> list[Any]:
     return [{"text": part} if isinstance(part, str) else part for part in parts]
 
 
+def _texts(content: Any) -> list[str]:
+    return [string(part["text"]) for part in _parts(content) if "text" in part and not part.get("thought")]
+
+
 def _text(content: Any) -> str:
-    return "\n".join(
-        string(part["text"]) for part in _parts(content) if "text" in part and not part.get("thought")
-    )
+    return "\n".join(_texts(content))
 
 
 def _output(result: Any) -> str:

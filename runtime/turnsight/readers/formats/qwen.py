@@ -13,7 +13,10 @@ from turnsight.trace import Event, Harness, Interjection, UserTurn
 
 _WRAPPERS = Wrappers(
     blocks=("system-reminder", "qwen:user-prompt-submit-context", "task-notification"),
-    prefixes=("I ran the following shell command:", "System: Please continue."),
+    prefixes=(
+        *("I ran the following shell command:", "System: Please continue."),
+        *("Here is the user's editor context", "Here is a summary of changes in the user's editor context"),
+    ),
     request_after=("[User message received during tool execution]:",),
     context_after=("--- Content from referenced files ---",),
 )
@@ -90,7 +93,7 @@ class QwenReader(Reader):
         if subtype not in _SUBTYPES_FROM_A_PERSON or record.get("provenance", "real_user") != "real_user":
             return
         shown = string((record.get("systemPayload") or {}).get("displayText"))
-        text = _WRAPPERS.typed(shown or "\n".join(string(part.get("text")) for part in parts))
+        text = _WRAPPERS.typed_across([shown] if shown else (string(part.get("text")) for part in parts))
         if subtype == "mid_turn_user_message":
             yield Interjection(text)
         elif self._expansion_follows:
