@@ -243,11 +243,15 @@ def test_the_prompt_that_is_sent_again_after_an_overflow_counts_once(tmp_path, o
     assert story(tmp_path, [session])[8:] == ["compaction", *expected]
 
 
-@pytest.mark.parametrize("schema", ["session_v3 (id)", "session_v2 (id); CREATE TABLE session_message (id)"])
-def test_an_unknown_store_is_a_warning_if_discovered_and_an_error_if_named(tmp_path, cli, model, schema):
+@pytest.mark.parametrize(
+    ("schema", "alone"),
+    [("session_v3 (id)", True), ("session_v2 (id); CREATE TABLE session_message (id)", False)],
+)
+def test_an_unknown_store_is_a_warning_unless_it_is_named(tmp_path, cli, model, schema, alone):
     folder = tmp_path / "opencode"
     folder.mkdir()
-    c.write_store(folder / "opencode-beta.db", c.opencode())
+    if not alone:
+        c.write_store(folder / "opencode-beta.db", c.opencode())
     with closing(sqlite3.connect(folder / "opencode.db")) as store:
         store.executescript(f"CREATE TABLE {schema}")
     env = {"XDG_DATA_HOME": str(tmp_path), "OPENCODE_DB": ""}

@@ -21,7 +21,7 @@ from turnsight.cli.common import (
     tell,
 )
 from turnsight.output import json_line
-from turnsight.readers import homes
+from turnsight.readers import WarningCode, homes
 from turnsight.scanning.page import check_destination
 from turnsight.scanning.result import ScanResult
 from turnsight.scanning.selection import SelectionError
@@ -113,8 +113,14 @@ def scan(
     if result.file_counts[FileStatus.NOT_REACHED] or result.rules_stopped:
         tell("stopped" + "; what was finished is cached, so the next scan goes on from here" * (not no_cache))
         raise typer.Exit(_INTERRUPTED)
-    if result.file_counts[FileStatus.UNREADABLE] or not result.turns:
+    if result.file_counts[FileStatus.UNREADABLE] or not (result.turns or _found_unknown_store(result)):
         raise typer.Exit(Exit.BAD_INPUT)
+
+
+def _found_unknown_store(result: ScanResult) -> bool:
+    """An agent's new store is only a warning, even if it is all that this machine has."""
+    codes = {warning.code for file in result.files for warning in file.coded_warnings}
+    return WarningCode.UNKNOWN_STORE in codes and not result.scored
 
 
 def _rules_wanted(top: int, output: OutputFormat, text: bool | None, *, page: bool) -> int:
