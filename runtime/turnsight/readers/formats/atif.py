@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from turnsight.readers.base import NewConversation, Reader
-from turnsight.readers.calls import Calls, arguments
+from turnsight.readers.calls import Calls
 from turnsight.readers.fields import Record, iso_time, said, string_or_none, text_of, text_parts, thought
 from turnsight.readers.files import continuation
 from turnsight.readers.formats import claude_prompts, claude_tools, codex_prompts, codex_tools, gemini
+from turnsight.readers.formats.messages import Questions
 from turnsight.readers.mid_turn import Feedback
 from turnsight.readers.records import Content
 from turnsight.readers.streams import open_transcript
@@ -87,14 +88,11 @@ def _user(parts: list[str]) -> Iterator[Event]:
 
 
 def _tools(step: Record) -> Iterator[Event]:
-    calls, feedback, made = Calls(), Feedback(), step.get("tool_calls") or []
+    calls, questions, feedback, made = Calls(), Questions(), Feedback(), step.get("tool_calls") or []
     for call in made:
-        yield calls.call(call["function_name"], call.get("arguments"), call.get("tool_call_id"))
-    asked = {
-        call.get("tool_call_id"): arguments(call.get("arguments"))
-        for call in made
-        if call["function_name"] in (claude_tools.QUESTION_TOOL, "request_user_input")
-    }
+        name, args, call_id = call["function_name"], call.get("arguments"), call.get("tool_call_id")
+        questions.note_call(name, args, call_id)
+        yield calls.call(name, args, call_id)
     results = (step.get("observation") or {}).get("results") or []
     for index, result in enumerate(results):
         in_order = made[index].get("tool_call_id") if len(made) == len(results) else None
@@ -106,7 +104,5 @@ def _tools(step: Record) -> Iterator[Event]:
             yield from calls.refused(call_id)
         else:
             yield from calls.result(call_id, output, refusal and "denied")
-        if questions := asked.get(call_id):
-            yield from claude_tools.answers_in(output, questions, {})
-            yield from codex_prompts.answers_in(output, questions)
+        yield from questions.answers(call_id, output)
     yield from feedback.release()

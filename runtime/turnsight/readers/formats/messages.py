@@ -23,13 +23,30 @@ _QUEUED = re.compile(
 _ASSISTANT_FIELDS = ("content", "tool_calls", "function_call", "refusal", "reasoning_content")
 
 
+class Questions:
+    """Finds the answers that a person typed into the question tools of Claude Code and Codex."""
+
+    def __init__(self) -> None:
+        self._asked = Pending[tuple[str, Record]]()
+
+    def note_call(self, tool: Any, args: Any, call_id: Any) -> None:
+        if tool in (claude_tools.QUESTION_TOOL, "request_user_input") and isinstance(call_id, str):
+            self._asked.add(call_id, (tool, arguments(args)))
+
+    def answers(self, call_id: Any, output: str) -> list[Event]:
+        tool, args = self._asked.pop(string_or_none(call_id)) or ("", {})
+        if tool == claude_tools.QUESTION_TOOL:
+            return claude_tools.answers_in(output, args, {})
+        return codex_prompts.answers_in(output, args) if tool else []
+
+
 class MessagesReader(Reader):
     agent = "messages"
 
     def __init__(self, source: str | None, damage: Damage) -> None:
         super().__init__(source, damage)
         self._history: list[object] = []
-        self._questions = Pending[Record]()
+        self._questions = Questions()
         self._feedback: set[str] = set()  # the rejections of one step's calls may repeat the same words
         self._response: list[Event] = []  # it is held, because the next request in a log repeats it
 
@@ -137,8 +154,7 @@ class MessagesReader(Reader):
 
     def _call(self, tool: Any, args: Any, call_id: Any) -> Event:
         self._feedback.clear()
-        if tool in (claude_tools.QUESTION_TOOL, "request_user_input") and isinstance(call_id, str):
-            self._questions.add(call_id, arguments(args))
+        self._questions.note_call(tool, args, call_id)
         return self.calls.call(tool, args, call_id)
 
     def _tool_message(self, call_id: Any, output: str) -> Iterator[Event]:
@@ -157,9 +173,7 @@ class MessagesReader(Reader):
             yield from self.calls.refused(call_id)
         else:
             yield from self.calls.result(call_id, output, "denied" if refusal else status)
-        if call_id and (questions := self._questions.pop(call_id)):
-            yield from claude_tools.answers_in(output, questions, {})
-            yield from codex_prompts.answers_in(output, questions)
+        yield from self._questions.answers(call_id, output)
         yield from queued
 
     def _reply(self, feedback: list[str]) -> list[Event]:
