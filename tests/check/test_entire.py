@@ -180,6 +180,18 @@ def test_a_copy_from_mid_turn_gives_way_to_the_one_that_continues_it(check, ids)
     assert (done.code, [(row["evidence"], row["mid_turn"]) for row in done.rows]) == (0, [([], False)])
 
 
+def test_two_of_cursors_agents_with_one_prompt_are_two_conversations(check):
+    prompt = "<timestamp>Monday, Jun 8, 2026, 10:15 AM (UTC)</timestamp><user_query>Sort it.</user_query>"
+    work(FIRST)
+    for number, answer in enumerate(["Sorted.", "It is sorted now."]):
+        said = {"user": prompt, "assistant": answer}
+        lines = [
+            json.dumps({"role": role, "message": {"content": text}}) + "\n" for role, text in said.items()
+        ]
+        store(FIRST, conversation(f"{number}/", f"s{number}", 1) | {f"{number}/full.jsonl": "".join(lines)})
+    assert [bool(row["time"]) for row in check("--entire", "base..", *JSONL).rows] == [True, True]
+
+
 def test_an_empty_copy_is_no_error_if_its_session_has_another(check):
     work(FIRST)
     store(FIRST, conversation("0/", "a", 1) | {"0/full.jsonl": ""})

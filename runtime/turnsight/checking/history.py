@@ -130,7 +130,9 @@ class _Reader:
         ends = (
             _mark(session, works[-1]) for session, works in zip(sessions, work.conversations, strict=True)
         )
-        if all(mark in self._places for mark in ends) if sessions else copy.session in self._by_entire_id:
+        if sessions and all(mark in self._places for mark in ends):
+            return
+        if not sessions and copy.session in self._by_entire_id:  # it is empty or a subagent's
             return
         try:
             with as_file(copy) as path:

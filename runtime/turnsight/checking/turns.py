@@ -77,7 +77,7 @@ class WorkLog:
         for event in trace.events:
             if isinstance(event, UserTurn):
                 if at := turns.boundary():
-                    works.append(_work(at, edits, used_tools, finished=True))
+                    works.append(_work(at, trace.session, edits, used_tools, finished=True))
                 edits, used_tools = [], False
             elif isinstance(event, Diff):
                 edits.append(Edit(event.path, event.line, _seconds(event.time)))
@@ -86,7 +86,7 @@ class WorkLog:
             turns.push(event)
             yield event
         if at := turns.boundary():
-            works.append(_work(at, edits, used_tools, finished=not at_work))
+            works.append(_work(at, trace.session, edits, used_tools, finished=not at_work))
         if works:
             self.conversations.append(works)
             self.sessions.append(trace.session)
@@ -98,11 +98,12 @@ def _hands_back(event: Event) -> bool:
     return stopped or isinstance(event, Assistant)
 
 
-def _work(at: Boundary, edits: list[Edit], used_tools: bool, *, finished: bool) -> Work:
+def _work(at: Boundary, session: Session, edits: list[Edit], used_tools: bool, *, finished: bool) -> Work:
     request, answer = at.request, at.answer.text if at.answer else ""
     return Work(
         number=at.turn,
-        request_key=request.key or request.time,
+        # Cursor's times are whole minutes, and people start several of its agents with one prompt.
+        request_key=request.key or (request.time if session.agent != "cursor" else None),
         request_hash=hash(request.text),
         began=_seconds(request.time),
         ended=_seconds(at.last.time),

@@ -166,7 +166,7 @@ def why_not_judged(commit: CommitFinding) -> str:
 def commit_files(commit: CommitFinding) -> Detail:
     if commit.files:
         return _files("edited", commit.files)
-    return Detail("edited", "none of its files, so these are the turns since the last commit")
+    return Detail("edited", "none that the transcript shows; judged by the turns since the last commit")
 
 
 def commit_turns(commit: CommitFinding) -> str:
