@@ -49,3 +49,40 @@ def test_an_install_works_outside_the_checkout_and_without_torch(example, tmp_pa
     refused = run(scripts / "turnsight", "export", "--out", "bundle", cwd=tmp_path)
     assert refused.returncode == 3
     assert "the extra `export`" in refused.stderr
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="the recipe removes a library of Linux")
+def test_the_small_install_runs_every_command_or_names_its_extra(example, corpus, tmp_path):
+    section = (ROOT / "docs/embedding.md").read_text().partition("### A smaller install")[2]
+    recipe = section.partition("```sh\n")[2].partition("```")[0].replace(".venv", str(tmp_path / "env"))
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"} | {"PATH": path}
+    installed = run("bash", "-ec", recipe, cwd=ROOT, env=environment | {"PIP_NO_COMPILE": "0"})
+    assert installed.returncode == 0, installed.stderr
+
+    def turnsight(*arguments, input=""):
+        home = {"HOME": str(tmp_path), "ORT_DISABLE_TELEMETRY": "1"}
+        return run(tmp_path / "env/bin/turnsight", *arguments, cwd=tmp_path, env=home, input=input)
+
+    light = ("--model", "turnsight-light")
+    for arguments in (
+        ["--help"],
+        ["score", example],
+        ["convert", example],
+        ["scan", example, "--html", "page.html"],
+        ["check", example],
+        ["serve"],
+        ["eval", corpus, *light],
+        ["models", "verify"],
+    ):
+        done = turnsight(*arguments)
+        assert done.returncode == 0, (arguments, done.stderr)
+    stop = {"hook_event_name": "Stop", "session_id": "s", "transcript_path": str(example)}
+    assert turnsight("hook", input=json.dumps(stop)).stderr == ""
+    for extra, arguments in {
+        "hub": ["models", "pull", "org/repo"],
+        "export": ["export", "--out", "b"],
+    }.items():
+        refused = turnsight(*arguments)
+        assert (refused.returncode, f"the extra `{extra}`" in refused.stderr) == (3, True)

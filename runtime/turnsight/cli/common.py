@@ -48,6 +48,7 @@ FormatOption = Annotated[OutputFormat, typer.Option("--format", help="A table, o
 _EXTRA_OF_MODULE = {
     **dict.fromkeys(("torch", "transformers", "onnx", "safetensors", "tqdm", "wordfreq"), "export"),
     "optimum": "optimum",
+    "huggingface_hub": "hub",
 }
 
 
@@ -86,7 +87,7 @@ def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
 
 @contextmanager
 def needs_extra() -> Iterator[None]:
-    """Wrap the use of `turnsight_export`, to name the extra when one of its libraries is missing."""
+    """Wrap the use of an extra's libraries, to name the extra when one of them is missing."""
     try:
         yield
     except ModuleNotFoundError as error:

@@ -8,7 +8,7 @@ import typer
 from turnsight.bundle.store import DEFAULT_BUNDLE, HubName, locate
 from turnsight.catalog import pulling, verifying
 from turnsight.catalog.describing import details, info_lines, list_bundles, list_lines
-from turnsight.cli.common import Exit, FormatOption, OutputFormat, tell
+from turnsight.cli.common import Exit, FormatOption, OutputFormat, needs_extra, tell
 from turnsight.output import json_line, printable
 
 app = typer.Typer(
@@ -51,7 +51,8 @@ def pull(
     """Fetch a published bundle and check it. `--model ORG/REPO` then works offline."""
     if os.path.lexists(name):
         raise typer.BadParameter(f"{printable(name)} is a path here, which --model takes as it is")
-    pulled = pulling.pull(_parse(name), revision, tell)
+    with needs_extra():
+        pulled = pulling.pull(_parse(name), revision, tell)
     print(printable(f"{pulled.name}: at revision {pulled.revision}"))
 
 
