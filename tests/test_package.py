@@ -86,3 +86,13 @@ def test_the_small_install_runs_every_command_or_names_its_extra(example, corpus
     }.items():
         refused = turnsight(*arguments)
         assert (refused.returncode, f"the extra `{extra}`" in refused.stderr) == (3, True)
+
+
+def test_the_javascript_package_is_in_neither_the_wheel_nor_the_sdist():
+    from hatchling.builders.sdist import SdistBuilder
+    from hatchling.builders.wheel import WheelBuilder
+
+    for builder in (WheelBuilder, SdistBuilder):
+        sources = [Path(file.path) for file in builder(str(ROOT)).recurse_included_files()]
+        assert ROOT / "runtime" / "turnsight" / "errors.py" in sources
+        assert not [path for path in sources if path.is_relative_to(ROOT / "runtime" / "js")]
