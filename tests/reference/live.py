@@ -1,6 +1,6 @@
 """The results that the Python and the JavaScript runtime must both give, for each shipped bundle.
 
-This writes them again, with the tables of tool names that the JavaScript package takes from Python. Run it
+This writes them again, with the tables of names that the JavaScript package takes from Python. Run it
 from the repository's root after a change to a bundle, to those tables or to `live_cases.py`:
 
     PYTHONPATH=tests .venv/bin/python -m reference.live
@@ -20,7 +20,7 @@ import numpy as np
 import turnsight
 from reference.live_cases import CONVERSATIONS, MESSAGES, REFUSED
 from turnsight.readers import calls
-from turnsight.readers.formats import messages
+from turnsight.readers.formats import claude_prompts, claude_tools, codex_prompts, messages
 from turnsight.scoring.language import UNCUT, Language, MessageOutputs, prose_tokens
 from turnsight.scoring.tokenizer import Tokenizer
 from turnsight.trace import tools
@@ -104,16 +104,18 @@ def reference_of(bundle, conversations=CONVERSATIONS, texts=MESSAGES):
 
 
 def tables():
+    claude, codex = claude_prompts.WRAPPERS, codex_prompts.WRAPPERS
     values = {
         "COMMON_TOOLS": tools._TOOLS_BY_OP,
         "AGENT_TOOLS": calls._TOOLS_BY_OP,
         **{name: getattr(calls, f"_{name}") for name in ("OTHER_PATHS", "OLD", "NEW", "PATCH", "ERRORS")},
         "TOOL_OUTPUT": messages._TOOL_OUTPUT,
+        "REJECTIONS": claude_tools.REFUSED_BY_PERSON,
+        "CONTEXT_TAGS": claude.blocks + codex.blocks,
+        "NOTICE_STARTS": claude.prefixes + codex.prefixes,
+        "NOTICES": claude.messages + codex.messages,
     }
-    lines = [
-        f"export const {name} = {json.dumps(value, indent=2 if isinstance(value, dict) else None)};\n"
-        for name, value in values.items()
-    ]
+    lines = [f"export const {name} = {json.dumps(value, indent=2)};\n" for name, value in values.items()]
     heading = "// tests/reference/live.py writes this file from the Python tables. Do not edit it.\n\n"
     return heading + "".join(lines)
 

@@ -7,7 +7,7 @@ import json
 # Each of these is something that JavaScript's strings, patterns or tokenizer treat differently from ours.
 AWKWARD_TEXTS = [
     "ΟΔΟΣ ΛΑΘΟΣ. İstanbul, STRAẞE, ǅungla",
-    "\ufeffa mark,\x85\x85a next line, \ufeff two\x1c\x1dseparators\x1f",
+    "\ufeffa mark,\x85\x85a next line, \ufeff two\x1c\x1dseparators  \ufeff  and   \x85 blanks\x1f",
     "a\u200bb\u200cc\u200dd\u00ade\u2060f\u3000g\u00a0h\u2581i\x00j\x7f",
     "\uff46\uff55\uff4c\uff4c\uff5e\uff57\uff49\uff44\uff54\uff48 ﬁne ½ ㈱ ™ … ｶﾞｷﾞ ²\u0301",
     "cafe\u0301 Vie\u0323\u0302t \u1112\u1161\u11ab\u1100\u1173\u11af か\u3099 a\r\nb",
@@ -146,6 +146,15 @@ def _anthropic():
     yield _assistant([{"type": "text", "text": "A column is missing. I added it."}, uses[1]])
     yield _user([{"type": "image", "source": {}}])
     yield _user([results[1], {"type": "text", "text": "/commit"}])
+    yield _assistant([uses[7]])
+    rejection = (
+        "The user doesn't want to proceed with this tool use. To tell you how, the user said:\nUse uv."
+    )
+    yield _user([results[7] | {"content": rejection}])
+    yield _assistant("I will use uv.")
+    yield _user([{"text": "Tool loaded."}, {"text": "<environment_context>/repo</environment_context>"}])
+    yield _user("[Request interrupted by user]")
+    yield _user("<system-reminder>Plan first.</system-reminder> Stop, that is the wrong folder.")
     yield _assistant("Committed.")
 
 

@@ -106,7 +106,7 @@ export function diff(path: string, hunks: string[]): Diff {
   return { kind: "diff", path, added, removed, hunks: hunks.map((hunk) => clip(hunk, MAX_HUNK)) };
 }
 
-function harness(event: string, detail: Record<string, string> = {}, text = ""): Harness {
+export function harness(event: string, detail: Record<string, string> = {}, text = ""): Harness {
   return { ...message("harness", text), event, detail };
 }
 

@@ -1,13 +1,24 @@
 // Turns chat messages into events: OpenAI's Chat Completions and Responses, and Anthropic's Messages.
 
 import { InputError } from "./errors.js";
-import { type Diff, diff, type Event, firstText, list, MAX_ARGUMENT, message, object } from "./events.js";
+import {
+  type Diff,
+  diff,
+  type Event,
+  firstText,
+  harness,
+  list,
+  MAX_ARGUMENT,
+  message,
+  object,
+} from "./events.js";
 import { type Op, opOf, type Status, text, toolCall, toolResult } from "./events.js";
 import * as tables from "./tables.js";
 import { clip, head, isFilled, isObject, type Json, loads, startsWithAny, strip, tail } from "./text.js";
 
 /** A message with a `role`, or an item of OpenAI's Responses API with a `type`. The SDKs' own types fit. */
-export type ChatMessage = ({ role: string } | { type: string }) & Record<string, any>;
+export type ChatMessage = ({ role: string } | { type: string } | { id: string; kind?: never }) &
+  Record<string, any>;
 
 type OpenCall = { op: Op; diffs: Diff[]; isSpeech?: boolean };
 
@@ -19,6 +30,9 @@ const SPEECH = new Map<string, [kind: "assistant" | "thinking", argument: string
   ["task_complete", ["assistant", "summary"]],
   ["think", ["thinking", "thought"]],
 ]);
+const FEEDBACK =
+  /(?:[Tt]he user said:|reason for the rejection:)(.*?)(?:\n\nNote: The user's next message|$)/s;
+const CONTEXT = new RegExp(String.raw`<(${tables.CONTEXT_TAGS.join("|")})(?:\s[^<>]*)?>.*?(</\1>|$)`, "gs");
 const STATUS_CHARS = 200; // a status is at the start or the end of the output
 const EXIT_CODE = /(?:exit code:?|exited with code|<returncode>|"(?:exit_code|returncode)":) ?-?([0-9])/gi;
 // The harness writes this header, so it is more reliable than anything that the program printed.
@@ -47,10 +61,24 @@ export class Messages {
   #user(item: Json): Event[] {
     if (!("content" in item)) throw new InputError("this message has no `content`");
     const results = blocks(item, "content").filter((block) => block.type === "tool_result");
-    const events = results.flatMap((block) =>
-      this.#result(block.tool_use_id, textOf(block, "content"), block.is_error ? "error" : "ok"),
-    );
-    const typed = textParts(item, "content").map(strip).filter(Boolean).join("\n");
+    const events: Event[] = [];
+    const feedback = new Set<string>(); // what the person typed when they rejected a call is their reply
+    for (const { tool_use_id: id, ...block } of results) {
+      const output = textOf(block, "content");
+      if (startsWithAny(output, tables.REJECTIONS)) {
+        events.push(...this.#result(id, "The user rejected this tool call.", "denied"), harness("denial"));
+        feedback.add(typedText([FEEDBACK.exec(output)?.[1] ?? ""]));
+      } else {
+        events.push(...this.#result(id, output, block.is_error ? "error" : "ok"));
+      }
+    }
+    const reply = strip([...feedback].join("\n"));
+    if (reply) events.push(message("user_turn", reply));
+    let typed = typedText(textParts(item, "content"));
+    if (typed.startsWith("[Request interrupted by user")) {
+      events.push(harness("interrupt"));
+      typed = typedText([typed.replace(/^[^\]]*\]?/, "")]);
+    }
     const hasAttachment = !results.length && blocks(item, "content").some((block) => !("text" in block));
     if (startsWithAny(typed, tables.TOOL_OUTPUT)) return [...events, ...this.#result(null, typed)];
     if (!typed && !hasAttachment) return events;
@@ -114,6 +142,14 @@ export class Messages {
       ? call.diffs
       : [toolResult(output, status)];
   }
+}
+
+/** The person's own words. Claude Code and Codex also write context and notices in the user's role. */
+function typedText(parts: string[]): string {
+  return parts
+    .map((part) => strip(part.replace(CONTEXT, (element, _tag, closing) => (closing ? "" : element))))
+    .filter((part) => part && !startsWithAny(part, tables.NOTICE_STARTS) && !tables.NOTICES.includes(part))
+    .join("\n");
 }
 
 function usableId(id: unknown): string | null {
