@@ -5,9 +5,9 @@ import io
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, Self, TypeVar
+from typing import Annotated, Any, NamedTuple, Self
 
 import msgspec
 
@@ -41,7 +41,6 @@ _TRUTH_WORDS = {
 _JSON = json.JSONDecoder(parse_constant=lambda _: None)  # Python writes a data frame's gaps as NaN
 
 _Row = dict[str, Any]
-_Parsed = TypeVar("_Parsed")
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,18 +85,20 @@ class Place(NamedTuple):
 def read_labels(path: Path) -> dict[str, list[Label]]:
     """The labels of each transcript that the file names. Raises `InputError`."""
     by_file: dict[str, list[Label]] = {}
-    for origin, label in _parse_rows(path, _label):
-        by_file.setdefault(label.file, []).append(replace(label, origin=origin))
+    for origin, row in _rows(path):
+        try:
+            if not isinstance(row, dict):
+                raise ValueError("a label must be a JSON object")
+            label = _label({_snake_case(key): value for key, value in row.items()}, origin)
+        except ValueError as error:
+            raise InputError(f"{origin}: {error}") from error
+        by_file.setdefault(label.file, []).append(label)
+    if not by_file:
+        raise InputError(f"{path}: holds no label")
     return by_file
 
 
-def read_rows(path: Path, parse: Callable[[_Row], _Parsed]) -> list[_Parsed]:
-    """Read JSON lines, a JSON array, CSV or TSV. `parse` raises `ValueError` to say why a row is wrong."""
-    return [parsed for _, parsed in _parse_rows(path, parse)]
-
-
-def verdict_of(row: _Row) -> tuple[bool, tuple[str, ...]]:
-    """A row's `correction` and `kinds`."""
+def _correction_and_kinds(row: _Row) -> tuple[bool, tuple[str, ...]]:
     word = row.get("correction")
     correction = _convert("correction", _TRUTH_WORDS.get(str(word).lower(), word), bool, "true or false")
     # A cell holds the list as text, such as "Not done, drift" or "['not_done', 'drift']".
@@ -190,7 +191,7 @@ def _target(label: Label) -> str:
     return f"{where} of {label.file}"
 
 
-def _label(row: _Row) -> Label:
+def _label(row: _Row, origin: str) -> Label:
     text, line = Annotated[str, msgspec.Meta(min_length=1)], Annotated[int, msgspec.Meta(ge=1)]
     file = _convert("file", row.get("file"), text, "a transcript's path")
     its_id = None if row.get("turn_id") is None else str(row["turn_id"])
@@ -201,7 +202,7 @@ def _label(row: _Row) -> Label:
         )
     fold = _convert("fold", _plain_digits(row.get("fold")), int | None, "a whole number")
     group = file if row.get("group") is None else str(row["group"])
-    return Label(file, reply_line, *verdict_of(row), group, fold, its_id)
+    return Label(file, reply_line, *_correction_and_kinds(row), group, fold, its_id, origin)
 
 
 def _convert(name: str, value: object, kind: Any, expected: str) -> Any:
@@ -223,20 +224,11 @@ def _plain_digits(value: object) -> object:
     return whole
 
 
-def _parse_rows(path: Path, parse: Callable[[_Row], _Parsed]) -> list[tuple[str, _Parsed]]:
+def _rows(path: Path) -> Iterator[tuple[str, object]]:
+    """Each row of JSON lines, a JSON array, CSV or TSV, after its place in the file."""
     text = read_text(path)
     read = {"{": _json_lines, "[": _json_array, "": _json_lines}.get(text.lstrip()[:1], _table)
-    parsed = []
-    for origin, row in read(path, text):
-        try:
-            if not isinstance(row, dict):
-                raise ValueError("a label must be a JSON object")
-            parsed.append((origin, parse({_snake_case(key): value for key, value in row.items()})))
-        except ValueError as error:
-            raise InputError(f"{origin}: {error}") from error
-    if not parsed:
-        raise InputError(f"{path}: holds no label")
-    return parsed
+    return read(path, text)
 
 
 def _json_lines(path: Path, text: str) -> Iterator[tuple[str, object]]:
