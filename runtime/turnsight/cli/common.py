@@ -18,6 +18,7 @@ class Exit(IntEnum):
     BREACH = 1
     USAGE = 2
     BAD_INPUT = 3
+    INTERRUPTED = 130  # a shell gives this code for Ctrl-C
 
 
 class OutputFormat(StrEnum):

@@ -7,8 +7,6 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from rich.console import Console
-from rich.text import Text as RichText
 
 from turnsight.batch.quotes import Quotes, can_reread
 from turnsight.batch.repeats import Turn
@@ -24,13 +22,10 @@ from turnsight.cli.common import (
 )
 from turnsight.errors import InputError
 from turnsight.evaluation.calibration import MIN_TURNS
-from turnsight.evaluation.labelling import LabelsFile, in_random_order, score_history
+from turnsight.evaluation.labelling import LabelsFile, in_random_order, score_history, turn_lines
 from turnsight.evaluation.rates import MIN_LABELS
-from turnsight.output import printable
 from turnsight.scoring.model import load
-from turnsight.scoring.results import Text
 
-_INTERRUPTED = 130  # the exit code that a shell gives for Ctrl-C
 _KEYS = {"y": "yes", "n": "no", "s": "skip", "u": "undo", "m": "more", "q": "quit"}
 _QUESTION = f"Is it a correction? {'  '.join(f'[{key}]{word[1:]}' for key, word in _KEYS.items())}"
 _INTRODUCTION = """\
@@ -76,7 +71,7 @@ def label(
         try:
             _ask(left, labels, done, min(count, len(turns)))
         except KeyboardInterrupt:
-            raise typer.Exit(_INTERRUPTED) from None
+            raise typer.Exit(Exit.INTERRUPTED) from None
         finally:
             _say_what_is_next(done + labels.added, len(turns), count, [*(paths or ()), "--labels", str(out)])
     finally:
@@ -102,7 +97,7 @@ def _ask(turns: Sequence[Turn], labels: LabelsFile, done: int, wanted: int) -> N
             tell(f"{turn.score.source}: it has changed, so one of its turns is left out")
             index += 1
             continue
-        print(f"\n--- {done + labels.added + 1} of {wanted} ---", *_turn_lines(text, whole=whole), sep="\n")
+        print(f"\n--- {done + labels.added + 1} of {wanted} ---", *turn_lines(text, whole=whole), sep="\n")
         print(_QUESTION, end=" ", flush=True)
         key = "q"
         try:
@@ -146,23 +141,6 @@ def _piped_keys() -> Iterator[str]:
                 yield from word
             else:
                 raise InputError(f"standard input: {word[:20]!r} is not one of the keys {', '.join(_KEYS)}")
-
-
-def _turn_lines(text: Text, *, whole: bool) -> Iterator[str]:
-    """The parts fit a terminal of 24 lines, unless `whole`. The agent's last words matter most."""
-    console = Console()
-    parts = (
-        ("You asked", text.request, 2, 0),
-        ("The agent said", text.answer, 1, 4),
-        ("You replied", text.reply, 6, 2),
-    )
-    for heading, said, first, last in parts:
-        paragraphs = [printable(line.expandtabs(4)) for line in (said or "").splitlines() if line.strip()]
-        wrapped = RichText("\n".join(paragraphs) or "(nothing)").wrap(console, max(console.width - 4, 20))
-        lines = [f"  | {line.plain.rstrip()}" for line in wrapped]
-        if not whole and (hidden := len(lines) - first - last) > 1:
-            lines[first : first + hidden] = [f"  ({hidden:,} more lines)"]
-        yield from (f"{heading}:", *lines)
 
 
 def _say_what_is_next(labelled: int, turns: int, wanted: int, arguments: list[str]) -> None:

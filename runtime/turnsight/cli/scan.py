@@ -30,7 +30,6 @@ from turnsight.scanning.wording import counts
 from turnsight.scoring.model import load
 from turnsight.scoring.results import FileStatus
 
-_INTERRUPTED = 130  # the exit code that a shell gives for Ctrl-C
 _RULES_ON_THE_PAGE = 10
 
 # `rules` selects its turns in the same way.
@@ -112,7 +111,7 @@ def scan(
         print_counts(result, verbose=verbose, discovered=not paths)
     if result.file_counts[FileStatus.NOT_REACHED] or result.rules_stopped:
         tell("stopped" + "; what was finished is cached, so the next scan goes on from here" * (not no_cache))
-        raise typer.Exit(_INTERRUPTED)
+        raise typer.Exit(Exit.INTERRUPTED)
     if result.file_counts[FileStatus.UNREADABLE] or not (result.turns or _found_unknown_store(result)):
         raise typer.Exit(Exit.BAD_INPUT)
 

@@ -1,4 +1,4 @@
-"""`label`: draws a random sample of replies, and saves what a person says about each one."""
+"""`label`: draws a random sample of replies, shows each one, and saves the person's label for it."""
 
 import json
 import os
@@ -7,14 +7,17 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from rich.console import Console
+from rich.text import Text as RichText
+
 from turnsight.batch.pipeline import Paths, Progress, discover, list_files, score_files
 from turnsight.batch.repeats import Turn, reading, without_repeats
 from turnsight.errors import InputError, first_line
 from turnsight.evaluation.gathering import LocatedLabels
 from turnsight.evaluation.labels import read_labels
-from turnsight.output import json_line
+from turnsight.output import json_line, printable
 from turnsight.scoring.model import Model
-from turnsight.scoring.results import FileResult
+from turnsight.scoring.results import FileResult, Text
 
 
 class LabelsFile:
@@ -109,3 +112,20 @@ def in_random_order(model: Model, files: Sequence[FileResult]) -> list[Turn]:
     if model.config.reply:  # a reply without a reading has no words, such as one that is only an image
         replied = [turn for turn in replied if reading(turn.score) is not None]
     return sorted({turn.score.id: turn for turn in replied}.values(), key=lambda turn: turn.score.id)
+
+
+def turn_lines(text: Text, *, whole: bool) -> Iterator[str]:
+    """The parts fit a terminal of 24 lines, unless `whole`. The agent's last words matter most."""
+    console = Console()
+    parts = (
+        ("You asked", text.request, 2, 0),
+        ("The agent said", text.answer, 1, 4),
+        ("You replied", text.reply, 6, 2),
+    )
+    for heading, said, first, last in parts:
+        paragraphs = [printable(line.expandtabs(4)) for line in (said or "").splitlines() if line.strip()]
+        wrapped = RichText("\n".join(paragraphs) or "(nothing)").wrap(console, max(console.width - 4, 20))
+        lines = [f"  | {line.plain.rstrip()}" for line in wrapped]
+        if not whole and (hidden := len(lines) - first - last) > 1:
+            lines[first : first + hidden] = [f"  ({hidden:,} more lines)"]
+        yield from (f"{heading}:", *lines)
