@@ -9,7 +9,7 @@ from readers.reading import (
     read,
     write,
 )
-from turnsight.readers import identity_files, read_traces
+from turnsight.readers import identity_files, read_file, read_traces
 
 SECRET = "never touch that file"
 
@@ -36,11 +36,14 @@ def test_a_torn_event_file_costs_only_itself(tmp_path):
 
 
 @pytest.mark.parametrize("start", ["", '{"kind": "Mess', '{\n  "kind": "MessageEvent",\n  "sou'])
-def test_a_half_written_last_event_file_is_silent(tmp_path, start):
+def test_a_half_written_last_event_file_is_only_an_unfinished_line(tmp_path, start):
     folder = c.write_event_folder(tmp_path / "s", c.openhands())
     clean, _ = read(folder)
     (folder / "events/event-999-new.json").write_text(start)
     assert read(folder) == (clean, [])
+    warnings = []
+    list(read_file(folder, warnings.append))
+    assert [warning.code for warning in warnings] == ["unfinished_line"]
 
 
 def user(text, **fields):

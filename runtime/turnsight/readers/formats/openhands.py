@@ -181,6 +181,7 @@ def _file_records(file: Path, damage: Damage, is_last: bool) -> list[Record]:
         damage.note(file.name, first_line(error))
         return []
     if is_last and not records:  # the agent is still writing this file
+        damage.unfinished_line = True
         return []
     if found or not records:
         damage.note(file.name, "not one whole JSON object in UTF-8")
