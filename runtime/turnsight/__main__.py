@@ -1,4 +1,4 @@
-"""The command as a process of its own, which may start and end quicker than a library could."""
+"""Runs the command line as its own process. It takes shortcuts at start and exit that a library may not."""
 
 import atexit
 import os
@@ -10,7 +10,7 @@ def launch() -> None:
     # Nothing here multiplies large matrices in NumPy, and its idle threads would spin while we start.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     codes: list[int] = []
-    atexit.register(_leave, codes)  # first, so that it runs after every library's own handler
+    atexit.register(_leave, codes)  # the handler that is registered first runs last
     from turnsight.cli import main
 
     try:
@@ -22,8 +22,8 @@ def launch() -> None:
 
 
 def _leave(codes: list[int]) -> None:
-    """Without unloading each module and graph, which the system does at once anyway."""
-    with suppress(OSError, ValueError, AttributeError):  # with a closed stream, leave the usual way
+    """Exit without unloading each module and graph. The system frees them faster."""
+    with suppress(OSError, ValueError, AttributeError):  # if a stream is closed, exit in the usual way
         sys.stdout.flush()
         sys.stderr.flush()
         if codes:
@@ -31,7 +31,7 @@ def _leave(codes: list[int]) -> None:
 
 
 if __name__ == "__main__":
-    if getattr(sys, "frozen", False):  # there, each worker process starts as this program over again
+    if getattr(sys, "frozen", False):  # in a frozen app, each worker process starts this program again
         from multiprocessing import freeze_support
 
         freeze_support()

@@ -46,6 +46,6 @@ class TranscriptWarning(UserWarning):
 
 
 def first_line(error: BaseException) -> str:
-    """Another library's error, cut to fit in one of ours."""
+    """Shorten another library's error, so that one of our messages can quote it."""
     text = error.strerror if isinstance(error, OSError) and error.strerror else str(error)
     return text.strip().partition("\n")[0] or type(error).__name__

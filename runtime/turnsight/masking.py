@@ -1,4 +1,4 @@
-"""Hides what looks like a credential. It goes by shape, so it is a precaution and no guarantee.
+"""Hides what looks like a credential. It matches patterns, so it can miss some secrets.
 
 Every pattern is bounded, or possessive from the start of a word, so the time is linear in the text.
 """
@@ -56,7 +56,7 @@ _GIT_HASH_LENGTH = 40
 
 
 def mask(text: str) -> str:
-    """`text` without keys, tokens and passwords. Mask before cutting: half a key has no shape."""
+    """`text` without keys, tokens and passwords. Mask before you shorten a text: half a key does not match."""
     for pattern in _PATTERNS:  # compiled on first use, and kept by `re`
         text = re.sub(pattern, rf"\g<1>{MASK}", text)
     text = re.sub(_USER_OPTION, _mask_user_option, text)

@@ -1,4 +1,4 @@
-"""Keeps other people's text from acting on a terminal."""
+"""Escapes text from transcripts, so that it cannot control a terminal."""
 
 import json
 import re
@@ -10,7 +10,7 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\
 
 
 def printable(text: str) -> str:
-    """`text` on one line, with whatever a terminal would obey spelled out as an escape."""
+    """Return `text` on one line, with its control characters escaped."""
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 

@@ -18,7 +18,7 @@ _LOG_FATAL_ONLY = 4  # failures reach the caller as exceptions, so logging them 
 
 
 def import_onnxruntime() -> ModuleType:
-    """ONNX Runtime with its telemetry off, which only a variable set before the import achieves."""
+    """Import ONNX Runtime with its telemetry off. The variable works only if it is set before the import."""
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
 

@@ -217,7 +217,7 @@ def check_destination(bundle: Bundle, out: Path) -> None:
             raise InputError(f"{out}: is in the bundle, which is never changed; choose another folder")
         if out.exists() and (not out.is_dir() or any(out.iterdir())):
             raise InputError(f"{out}: already exists; choose a new or empty folder")
-    except (OSError, RuntimeError) as error:  # before Python 3.13, a loop of links is the latter
+    except (OSError, RuntimeError) as error:  # before Python 3.13, a loop of links raises RuntimeError
         raise InputError(f"{out}: {first_line(error)}") from error
 
 

@@ -68,7 +68,8 @@ def score_last_turn(model: Model, stop: Stop) -> tuple[Score | None, int]:
         rows = model.score(replace(trace, events=events(trace)), last=True)
     if not rows or rows[0].reply:
         return None, 0
-    return rows[0], count_corrections(map(model.read, reversed(replies)))  # it reads only what it needs
+    # `map` is lazy, so reading stops at the first reply that is not a correction.
+    return rows[0], count_corrections(map(model.read, reversed(replies)))
 
 
 def history_path(model: Model) -> Path:

@@ -198,9 +198,7 @@ def status_from_output(output: str, op: str) -> str:
 
 def _replacements(args: Record) -> list[str]:
     edits = args["edits"] if isinstance(args.get("edits"), list) else [args]
-    edits = [
-        edit for edit in edits if isinstance(edit, dict)
-    ]  # a bad item is the model's mistake, not damage
+    edits = [edit for edit in edits if isinstance(edit, dict)]  # a bad item is the model's mistake
     hunks = (replacement_hunk(_first_text(edit, _OLD), _first_text(edit, _NEW)) for edit in edits)
     return [hunk for hunk in hunks if hunk]
 

@@ -108,9 +108,8 @@ class CopilotReader(Reader):
         if is_denied and (
             self._decided.pop(call_id) or self._decided.pop(None) or not output.startswith(_REJECTED)
         ):
-            return self.calls.result(
-                call_id, "Permission was denied.", "denied"
-            )  # the output may quote the person
+            # The output is dropped, because it may quote the person.
+            return self.calls.result(call_id, "Permission was denied.", "denied")
         if is_denied or (request.get("name") == "exit_plan_mode" and output.startswith(_PLAN_REJECTED)):
             words = output.partition(_FEEDBACK)[2].partition(_AFTER_FEEDBACK)[0]
             self._feedback.hold(words, key, self.line, self.time)

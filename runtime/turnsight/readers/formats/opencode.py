@@ -68,9 +68,7 @@ class OpenCodeReader(Reader):
         self._work = Work()
         self._prompt = ""
         self._may_replay = False  # after its context overflows, OpenCode sends the last prompt again
-        self._after_shell_line = (
-            False  # a command that the person ran is stored as the assistant's next message
-        )
+        self._after_shell_line = False  # the assistant's next message then holds the person's command
         self._was_stopped = False
 
     @staticmethod
