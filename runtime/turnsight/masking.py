@@ -56,7 +56,7 @@ _GIT_HASH_LENGTH = 40
 
 
 def mask(text: str) -> str:
-    """`text` without keys, tokens and passwords. Mask before you shorten a text: half a key does not match."""
+    """Hide keys, tokens and passwords. Do this before you shorten a text: half a key does not match."""
     for pattern in _PATTERNS:  # compiled on first use, and kept by `re`
         text = re.sub(pattern, rf"\g<1>{MASK}", text)
     text = re.sub(_USER_OPTION, _mask_user_option, text)
