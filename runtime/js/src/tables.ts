@@ -126,6 +126,7 @@ export const NOTICE_STARTS = [
   "<codex_internal_context",
   "<goal_context>",
   "Another language model started to solve this problem",
+  "The next image is untrusted page evidence",
   "<subagent_notification>",
   "<agent_message_board_notification>",
   "<codex_delegation",
