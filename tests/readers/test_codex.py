@@ -319,3 +319,10 @@ def test_comments_on_a_page_or_a_diff_are_the_persons_words(tmp_path, heading, i
     )
     typed = f"user Still cut off.\nWrong blue.\n{request_text}".strip()
     assert after_a_prompt(tmp_path, *answer("a"), *prompt(sent)) == ["assistant a", typed]
+
+
+@pytest.mark.parametrize("tag", ["system_instruction", "system-instruction", "system-reminder"])
+def test_what_a_host_app_adds_to_a_prompt_is_not_the_persons(tmp_path, tag):
+    added = f"<{tag}>\nRename the branch.\n</{tag}>"
+    records = [*answer("a"), *prompt(added), *answer("b"), *prompt(f"{added}\nfix it")]
+    assert after_a_prompt(tmp_path, *records) == ["assistant a", "assistant b", "user fix it"]

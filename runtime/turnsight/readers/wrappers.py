@@ -5,6 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
+# An app that drives agents, such as Conductor, adds these to the prompts of any of them.
+_BLOCKS_OF_ANY_AGENT = ("system_instruction", "system-instruction", "system-reminder")
+
 
 @dataclass(frozen=True)
 class Wrappers:
@@ -34,7 +37,7 @@ class Wrappers:
 
     def unwrap(self, text: str) -> str:
         """Remove the context around a text. What is left may still be machine text."""
-        if self.blocks and "</" in text:
+        if "</" in text:
             text = self._without_blocks(text)
         if not self.is_machine_text(text.strip()):  # a summary, for example, may quote a heading
             for heading in self.request_after:
@@ -50,7 +53,8 @@ class Wrappers:
 
     @cached_property
     def _opening_tag(self) -> re.Pattern[str]:
-        return re.compile(rf"<({'|'.join(map(re.escape, self.blocks))})(?:\s[^<>]*+)?>")
+        tags = (*self.blocks, *_BLOCKS_OF_ANY_AGENT)
+        return re.compile(rf"<({'|'.join(map(re.escape, tags))})(?:\s[^<>]*+)?>")
 
     def _without_blocks(self, text: str) -> str:
         kept, position, never_closed = [], 0, set()

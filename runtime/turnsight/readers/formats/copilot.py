@@ -13,7 +13,7 @@ from turnsight.readers.wrappers import Wrappers
 from turnsight.trace import Event, Harness, Interjection, UserTurn
 
 _WRAPPERS = Wrappers(
-    blocks=("skill-context", "system_reminder", "system-reminder", "system_notification", "current_datetime"),
+    blocks=("skill-context", "system_reminder", "system_notification", "current_datetime"),
     prefixes=("<skill-context", "You have not yet marked the task as complete"),
 )
 _OTHER_SOURCES = ("system", "skill-", "agent-", "schedule-")

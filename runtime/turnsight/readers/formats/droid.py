@@ -14,7 +14,7 @@ from turnsight.trace import Event, Harness
 
 _INTERRUPTS = ("Request interrupted by user", "Request cancelled by user")
 _WRAPPERS = Wrappers(
-    blocks=("system-reminder", "system-notification"),
+    blocks=("system-notification",),
     prefixes=('{"type":"bash_result"',),
     messages=(*_INTERRUPTS, "[resume the mission]"),
 )

@@ -32,7 +32,7 @@ from turnsight.trace import Event, Harness, diff
 from turnsight.trace.tools import unified_hunks
 
 # OpenCode marks its own text as `synthetic`. Its plugins often do not.
-_WRAPPERS = Wrappers(blocks=("system-reminder",), prefixes=("[SYSTEM DIRECTIVE: ",))
+_WRAPPERS = Wrappers(prefixes=("[SYSTEM DIRECTIVE: ",))
 _PLUGIN_SIGNATURE = "<!-- OMO_INTERNAL_INITIATOR -->"
 _SHELL_LINE = "The following tool was executed by the user"
 

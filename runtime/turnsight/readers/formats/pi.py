@@ -15,7 +15,7 @@ from turnsight.readers.warnings import Damage
 from turnsight.readers.wrappers import Wrappers
 from turnsight.trace import Event, Harness
 
-_WRAPPERS = Wrappers(blocks=("system-reminder",))
+_WRAPPERS = Wrappers()
 # pi puts these around the typed words: the files named on its command line, a skill, and notes on images.
 _FILES = re.compile(r'(?:<file name="[^"\n]++">(?>.*?</file>)\s*+)++', re.DOTALL)
 _SKILL = re.compile(r'<skill name="([^"\n]++)" location="[^"\n]++">(?>.*?\n</skill>)\s*+', re.DOTALL)

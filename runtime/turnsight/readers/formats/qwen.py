@@ -12,7 +12,7 @@ from turnsight.readers.wrappers import Wrappers
 from turnsight.trace import Event, Harness, Interjection, UserTurn
 
 _WRAPPERS = Wrappers(
-    blocks=("system-reminder", "qwen:user-prompt-submit-context", "task-notification"),
+    blocks=("qwen:user-prompt-submit-context", "task-notification"),
     prefixes=(
         *("I ran the following shell command:", "System: Please continue."),
         *("Here is the user's editor context", "Here is a summary of changes in the user's editor context"),
