@@ -98,6 +98,10 @@ class Cache:
         self._write()
         self._close()
 
+    @property
+    def is_usable(self) -> bool:
+        return self._db is not None
+
     def key(self, source: str) -> Key | None:
         """Returns None for a pipe, a missing file, or a file that has only just changed."""
         return _file_key(source, self._settings) if self._settings else None

@@ -17,6 +17,7 @@ from typing import Any, Self
 from turnsight import readers
 from turnsight.batch.cache import Cache
 from turnsight.batch.folding import with_current_repository
+from turnsight.batch.resuming import score_resuming
 from turnsight.readers import STANDARD_INPUT, FileWarning, Found, WarningCode, find_files
 from turnsight.scoring.model import Model, StrPath, Watch, load
 from turnsight.scoring.results import FileResult, FileStatus
@@ -28,7 +29,7 @@ _LANGUAGE_COST = 5  # format 3 takes about this many times as long for each byte
 Paths = StrPath | Iterable[StrPath]
 Progress = Callable[[int, int], None]
 """Is called with the bytes scored so far and the bytes to score. Cached files are in neither number."""
-ScoreFile = Callable[[Model, str], FileResult]
+ScoreFile = Callable[..., FileResult]
 
 
 @dataclass(frozen=True, slots=True)
@@ -164,6 +165,8 @@ def _score_in_order(
     """`cache_settings` holds all that a result depends on besides its file. None turns the cache off."""
     with ExitStack() as stack:
         cache = stack.enter_context(Cache(cache_settings))
+        if cache.is_usable:
+            score = partial(score, cache_settings=cache_settings)
         keys = {source: cache.key(source) for source in sources}
         sizes = {source: size_of(source) for source in sources if not cache.has(keys[source])}
         done, total = 0, sum(sizes.values())
@@ -202,8 +205,9 @@ def _score_uncached(
         yield from (score(model, source) for source in sizes)
 
 
-def _score_file(model: Model, source: str, **options: Any) -> FileResult:
-    return model.score_file(source, **options)
+def _score_file(model: Model, source: str, cache_settings: str | None = None, **options: Any) -> FileResult:
+    resumed = cache_settings and score_resuming(model, source, cache_settings, last=options["last"])
+    return resumed or model.score_file(source, **options)
 
 
 def _can_share(sources: Collection[str]) -> bool:

@@ -1,7 +1,7 @@
 """One run of the hook: score the turn that has ended, and update the person's history on disk."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,16 +9,17 @@ import msgspec
 import platformdirs
 from filelock import FileLock
 
+from turnsight.batch.resuming import resumable
 from turnsight.bundle.manifest import Band
 from turnsight.errors import BundleError, first_line
 from turnsight.files import write_atomically
 from turnsight.hook.notices import PastTurn, count_corrections, decide, notice_text
 from turnsight.hook.stop import Stop, with_last_message
 from turnsight.readers import read_traces
+from turnsight.scoring.forecaster import Cursor
 from turnsight.scoring.model import Model
 from turnsight.scoring.results import Score
-from turnsight.trace import Event, Trace, UserTurn
-from turnsight.trace.boundaries import Turns
+from turnsight.trace import Trace
 
 HISTORY_VERSION = 1
 _LOCK_SECONDS = 3
@@ -52,24 +53,35 @@ def calibration_of(model: Model) -> tuple[Band, float]:
 
 def score_last_turn(model: Model, stop: Stop) -> tuple[Score | None, int]:
     """Return the turn's row and the run of corrections before it. There is no row until the agent acts."""
-    rows: list[Score] = []
-    replies: list[str] = []
+    settings = f"{model.fingerprint} {model.precision} hook"
+    with resumable(model, stop.transcript, settings, int) as file:
+        if file:
+            row, replies = _last_turn(model, stop, file.trace, file.cursor)
+            earlier = file.kept or 0
+            file.save(lambda turn: _run_of_corrections(model, replies[: turn - file.first_turn], earlier))
+        else:
+            row, replies, earlier = None, [], 0
+            for trace in read_traces(stop.transcript):
+                row, replies = _last_turn(model, stop, trace, model.forecaster.new_cursor())
+    return (row, _run_of_corrections(model, replies, earlier)) if row else (None, 0)
 
-    def events(trace: Trace) -> Iterator[Event]:
-        turns = Turns(window=1)
-        replies.clear()
-        for event in with_last_message(trace.events, stop):
-            if isinstance(event, UserTurn) and turns.boundary():
-                replies.append(event.text)
-            turns.push(event)
-            yield event
 
-    for trace in read_traces(stop.transcript):
-        rows = model.score(replace(trace, events=events(trace)), last=True)
-    if not rows or rows[0].reply:
-        return None, 0
+def _last_turn(model: Model, stop: Stop, trace: Trace, cursor: Cursor) -> tuple[Score | None, list[str]]:
+    """Return the row of the turn that has no reply yet, if there is one, and the replies to the others."""
+    row, replies = None, []
+    for pending in cursor.pending(replace(trace, events=with_last_message(trace.events, stop))):
+        if pending.reply:
+            replies.append(pending.reply.text)
+        else:
+            (row,) = model.forecaster.score([pending], trace, text=False)
+    return row, replies
+
+
+def _run_of_corrections(model: Model, replies: list[str], earlier: int) -> int:
+    """`earlier` is the length of the run just before `replies`."""
     # `map` is lazy, so reading stops at the first reply that is not a correction.
-    return rows[0], count_corrections(map(model.read, reversed(replies)))
+    run = count_corrections(map(model.read, reversed(replies)))
+    return run + earlier if run == len(replies) else run
 
 
 def history_path(model: Model) -> Path:

@@ -2,10 +2,12 @@
 
 import sqlite3
 from abc import ABC, abstractmethod
+from array import array
 from collections import deque
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from hashlib import blake2b
 from itertools import chain
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from turnsight.errors import InputError
 from turnsight.readers.calls import Calls
@@ -26,6 +28,17 @@ class NewConversation(Event):
     """A reader yields this between conversations. After the yield, its `session` is a new, empty one."""
 
 
+class ReaderState(NamedTuple):
+    """What a reader knows between two records. It goes into the cache, so it holds no text."""
+
+    values: tuple[Any, ...] = ()
+    """Flags, counts and ids."""
+    lines: tuple[int, ...] = ()
+    """The records whose text still matters. A reader that resumes reads them again first."""
+    digest: int = 0
+    """The `stable_hash` of that text, which proves that it was recovered."""
+
+
 class Reader(ABC):
     """Turns one transcript's records into events, in the order of the file.
 
@@ -38,6 +51,8 @@ class Reader(ABC):
     """Whether to add an empty prompt when the agent acts before any prompt."""
     one_session_per_file: ClassVar[bool] = False
     """Whether the first records describe the whole file, so that a scan can select the file by them."""
+    resumes: ClassVar[bool] = False
+    """Whether it implements `state` and `restore`. Only `model` may then change in a session with an id."""
 
     def __init__(self, source: str | None, damage: Damage) -> None:
         self.source, self.damage = source, damage
@@ -46,6 +61,9 @@ class Reader(ABC):
         self.line: int | None = None
         self.time: str | None = None
         self.found_events = False
+        self.seen = Seen()
+        self.held: list[Event] = []
+        """Interjections that the agent has not acted on, and the harness events after them."""
 
     @staticmethod
     def home() -> Home | None:
@@ -79,6 +97,14 @@ class Reader(ABC):
         """The events that were still held back when the file ended."""
         return ()
 
+    def state(self) -> ReaderState | None:
+        """All that later records depend on, besides `seen`. It is None while an event is held back."""
+        return None
+
+    def restore(self, state: ReaderState) -> None:
+        """Return to `state`. This reader has read the records at `state.lines`, and no others."""
+        raise NotImplementedError
+
     def set_session_id(self, value: Any) -> Iterator[Event]:
         """Set the session's id. A different id starts a new conversation, as happens in joined files."""
         if self.session.id not in (None, value):
@@ -100,7 +126,7 @@ class Reader(ABC):
         events = self._events(records)
         while True:
             session = self.session
-            conversation = _without_replayed_interjections(self._conversation(events))
+            conversation = _without_replayed_interjections(self._conversation(events), self.held)
             if opening := self._opening(conversation):
                 self.found_events = True
                 unread: deque[Event] = deque()
@@ -110,6 +136,14 @@ class Reader(ABC):
                 break
         if not self.found_events:
             yield Trace((), self.session, self.source)
+
+    def later_events(self, records: Records) -> Iterator[Event]:
+        """The events of records from the middle of a conversation."""
+        return _without_replayed_interjections(self._conversation(self._events(records)), self.held)
+
+    def recall(self, records: Records) -> None:
+        """Read records only for what they leave in the reader."""
+        deque(self._events(records, finish=False), maxlen=0)
 
     def _opening(self, events: Iterator[Event]) -> list[Event]:
         """The first event, after an empty prompt if the agent acts without one."""
@@ -129,7 +163,7 @@ class Reader(ABC):
                 event.line, event.time = self.line, event.time or self.time
             yield event
 
-    def _events(self, records: Records) -> Iterator[Event]:
+    def _events(self, records: Records, *, finish: bool = True) -> Iterator[Event]:
         with errors_naming(self.source or "messages"):
             for number, (line, record) in enumerate(records, 1):
                 self.line, self.time = line, iso_time(record.get("timestamp"))
@@ -138,14 +172,13 @@ class Reader(ABC):
                 except _BAD_RECORD as error:
                     self.damage.note(line or f"record {number}", _cause(error))
             try:
-                yield from self.finish()
+                yield from self.finish() if finish else ()
             except _BAD_RECORD as error:
                 self.damage.note(self.line, _cause(error))
 
 
-def _without_replayed_interjections(events: Iterable[Event]) -> Iterator[Event]:
+def _without_replayed_interjections(events: Iterable[Event], held: list[Event]) -> Iterator[Event]:
     """A message that the agent never got to may come back in the next user turn, and counts only there."""
-    held: list[Event] = []  # interjections that the agent has not acted on, and harness events after them
     for event in events:
         if (type(event) is Interjection or (held and type(event) is Harness)) and len(held) < _MAX_HELD:
             held.append(event)
@@ -153,9 +186,10 @@ def _without_replayed_interjections(events: Iterable[Event]) -> Iterator[Event]:
         if held:
             reply = f"\n{event.text}\n" if isinstance(event, UserTurn) else ""
             yield from (e for e in held if not (isinstance(e, Interjection) and f"\n{e.text}\n" in reply))
-            held = []
+            held.clear()
         yield event
     yield from held
+    held.clear()
 
 
 def _cause(error: Exception) -> str:
@@ -164,19 +198,28 @@ def _cause(error: Exception) -> str:
     return str(error) if isinstance(error, InputError) else "a field is missing or has the wrong type"
 
 
+def stable_hash(text: str) -> int:
+    """Unlike `hash`, it is the same in every process."""
+    return int.from_bytes(blake2b(text.encode(errors="surrogatepass"), digest_size=8).digest())
+
+
 class Seen:
     """Finds records that were written twice. It remembers at least the latest 100,000 keys."""
 
-    def __init__(self) -> None:
-        self._recent: set[int] = set()
-        self._older: set[int] = set()
+    def __init__(self, hashes: bytes = b"") -> None:
+        """`hashes` are the first bytes of an earlier one's `hashes`, to go on from there."""
+        self.hashes = array("Q", hashes)
+        recent = max(0, len(self.hashes) - 1) // _KEYS_TO_REMEMBER * _KEYS_TO_REMEMBER
+        self._recent = set(self.hashes[recent:])
+        self._older = set(self.hashes[max(0, recent - _KEYS_TO_REMEMBER) : recent])
 
-    def repeats(self, key: Hashable) -> bool:
+    def repeats(self, key: str) -> bool:
         """Whether `key` was given before."""
-        digest = hash(key)
+        digest = stable_hash(key)
         if digest in self._recent or digest in self._older:
             return True
         if len(self._recent) == _KEYS_TO_REMEMBER:
             self._older, self._recent = self._recent, set()
         self._recent.add(digest)
+        self.hashes.append(digest)
         return False

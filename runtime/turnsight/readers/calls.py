@@ -101,6 +101,9 @@ class Pending(Generic[_T]):
     def __contains__(self, call_id: str | None) -> bool:
         return call_id in self._by_id
 
+    def __len__(self) -> int:
+        return len(self._by_id) + len(self._in_order)
+
     def clear(self) -> None:
         self._by_id.clear()
         self._in_order.clear()

@@ -38,9 +38,9 @@ _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 class Content:
     """An open file. `opening` holds its first lines that are not blank, from which its layout is detected."""
 
-    def __init__(self, file: IO[bytes], damage: Damage) -> None:
+    def __init__(self, file: IO[bytes], damage: Damage, first_line: int = 1) -> None:
         self._file, self._damage = file, damage
-        self._lines = enumerate(iter(partial(file.readline, streams.MAX_LINE + 1), b""), 1)
+        self._lines = enumerate(iter(partial(file.readline, streams.MAX_LINE + 1), b""), first_line)
         self._head: list[tuple[int, bytes]] = []
         self.opening: list[bytes] = []
         self._look_ahead(2, streams.MAX_LINE)  # the second line shows whether the first is damaged
@@ -83,7 +83,7 @@ class Content:
 
     def json_records(self, give_up_after: int | None = None) -> Records:
         """Stop early if `give_up_after` damaged lines come before the first record."""
-        return self._document() if self.is_document else self._json_lines(give_up_after)
+        return self._document() if self.is_document else self.json_lines(give_up_after)
 
     def text_records(self) -> Records:
         """Each line as `{"text": ...}`, without its line ending."""
@@ -112,7 +112,7 @@ class Content:
             raise too_large("the JSON document", streams.MAX_DOCUMENT)
         return _document_records(b"".join(pieces), first_line, self._damage)
 
-    def _json_lines(self, give_up_after: int | None) -> Records:
+    def json_lines(self, give_up_after: int | None = None) -> Records:
         for line, data in chain(self._head, self._lines):
             try:  # nearly every line is a short, valid object
                 record = _decode(data) if len(data) < MIB else None

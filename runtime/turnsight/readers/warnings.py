@@ -76,17 +76,19 @@ def describe_skipped(warnings: Iterable[FileWarning]) -> str:
     return f"{alarm}: {skipped}" if alarm else skipped
 
 
+@dataclass(slots=True)
 class Damage:
     """Counts the records of one file that were skipped or mended, while the file is read."""
 
-    def __init__(self) -> None:
-        self.damaged = 0
-        self.unknown = 0
-        self.first = ""
-        self.elsewhere = ""
-        """A sentence about a part of the conversation that is kept in a place that was not read."""
-        self.breaks_off = self.unfinished_line = False
-        self._types: list[str] = []
+    damaged: int = 0
+    unknown: int = 0
+    first: str = ""
+    elsewhere: str = ""
+    """A sentence about a part of the conversation that is kept in a place that was not read."""
+    breaks_off: bool = False
+    unfinished_line: bool = False
+    types: tuple[str, ...] = ()
+    """The first few unknown types."""
 
     def note(self, place: int | str | None, cause: str) -> None:
         """Count a damaged record. `place` is a line number, or a phrase for a format without lines."""
@@ -97,8 +99,8 @@ class Damage:
     def note_unknown(self, kind: object) -> None:
         self.unknown += 1
         name = repr(kind[:_NAME_CHARS]) if isinstance(kind, str) else "none"
-        if len(self._types) < _TYPES_TO_NAME and name not in self._types:
-            self._types.append(name)
+        if len(self.types) < _TYPES_TO_NAME and name not in self.types:
+            self.types += (name,)
 
     def note_break(self, place: int | str, cause: str) -> None:
         self.breaks_off = True
@@ -108,7 +110,7 @@ class Damage:
         candidates = (
             (self.elsewhere, FileWarning(WarningCode.HISTORY_ELSEWHERE, detail=self.elsewhere)),
             (self.damaged, FileWarning(WarningCode.DAMAGED_RECORDS, self.damaged, self.first)),
-            (self.unknown, FileWarning(WarningCode.UNKNOWN_TYPES, self.unknown, ", ".join(self._types))),
+            (self.unknown, FileWarning(WarningCode.UNKNOWN_TYPES, self.unknown, ", ".join(self.types))),
             (self.breaks_off, FileWarning(WarningCode.BREAKS_OFF)),
             (self.unfinished_line, FileWarning(WarningCode.UNFINISHED_LINE)),
         )

@@ -12,11 +12,18 @@ from turnsight.errors import BundleError
 from turnsight.repositories import remote_name, repository_of
 from turnsight.scoring.encoder import Encoder, ReplyReader, RunningMean
 from turnsight.scoring.language import Language
-from turnsight.scoring.level2 import RECENT_REPLIES, EarlierReplies, Level2, Snapshot, turn_features
+from turnsight.scoring.level2 import (
+    RECENT_REPLIES,
+    EarlierReplies,
+    Level2,
+    ReplySums,
+    Snapshot,
+    turn_features,
+)
 from turnsight.scoring.results import InterjectionReading, Meaning, Reply, Score, Text
 from turnsight.scoring.tokenizer import Tokenize, Tokenizer, Wordwise
 from turnsight.trace import Event, Trace, UserTurn
-from turnsight.trace.boundaries import Boundary, boundaries, turn_id
+from turnsight.trace.boundaries import Boundary, Turns, turn_id
 from turnsight.trace.events import FromPerson
 
 _BOUNDARIES_AT_ONCE = 64  # no more of a transcript is held, however long it is
@@ -37,13 +44,13 @@ class Memory:
     def __init__(self, mean: RunningMean | None, reader: ReplyReader | None) -> None:
         self._mean = mean
         self._reader = reader
-        self._earlier = EarlierReplies()
+        self.earlier = EarlierReplies()
         # The transformer reads these only when a forecast needs them, so `--last` skips the older ones.
         self._recent: deque[UserTurn] = deque(maxlen=RECENT_REPLIES)
 
     def snapshot(self, at: Boundary) -> Snapshot:
         """Take this before `add_reply` is given the boundary's reply, which a forecast must not see."""
-        context = self._earlier.features() + turn_features(at)
+        context = self.earlier.features() + turn_features(at)
         return Snapshot(at, context, self._mean.value() if self._mean else None, tuple(self._recent))
 
     def add_old_event(self, event: Event) -> None:
@@ -54,8 +61,63 @@ class Memory:
     def add_reply(self, reply: UserTurn) -> None:
         # The empty prompts of a headless run do count, so that its forecasts stay as they were released.
         if self._reader and (reply.has_words or reply.missing):
-            self._earlier.add(self._reader.logits(reply.text)[0], len(reply.text))
+            self.earlier.add(self._reader.logits(reply.text)[0], len(reply.text))
             self._recent.append(reply)
+
+
+class Position(NamedTuple):
+    """Where a `Cursor` stands in a conversation. It goes into the cache, so it holds no text."""
+
+    turn: int
+    events: int
+    sums: ReplySums
+    agent_model: str | None
+
+
+class Cursor:
+    """Goes through one conversation, from its start or from a saved position, and finds what to score."""
+
+    def __init__(self, memory: Memory, config: ForecastSpec) -> None:
+        self._memory = memory
+        self._config = config
+        self._turns = Turns(config.window)
+        self._agent_model: str | None = None
+        self._first_turn = 1
+
+    def position(self) -> Position | None:
+        """It is None until the agent has acted on the latest request."""
+        place = self._turns.place
+        return Position(*place, self._memory.earlier.sums, self._agent_model) if place else None
+
+    def recovers(self, start: Position, later: Position) -> bool:
+        """Whether the events after `start` are enough to score the turn of `later`, and all after it."""
+        replies = later.sums.replies - start.sums.replies
+        return (
+            not self._config.summary  # that input is a mean over all the events
+            and later.turn > start.turn
+            and later.events - start.events >= self._config.window
+            and (replies >= RECENT_REPLIES or not self._config.context)
+        )
+
+    def skip_to(self, start: Position, task: Event, first_turn: int) -> None:
+        """Go on from `start`. The turns before `first_turn` only fill the window and the memory again."""
+        self._turns.push(task)
+        self._turns.skip_to(start.turn, start.events)
+        self._memory.earlier.sums, self._agent_model = start.sums, start.agent_model
+        self._first_turn = first_turn
+
+    def pending(self, trace: Trace) -> Iterator[Pending]:
+        def events() -> Iterator[Event]:
+            for event in trace.events:
+                if event.kind in _BY_THE_AGENT:  # by the reply, the session may name the next turn's model
+                    self._agent_model = trace.session.model
+                yield event
+
+        for at, reply in self._turns.follow(events(), self._memory.add_old_event):
+            if at.turn >= self._first_turn:
+                yield Pending(self._memory.snapshot(at), reply, self._agent_model)
+            if reply:
+                self._memory.add_reply(reply)
 
 
 class Forecaster:
@@ -83,8 +145,13 @@ class Forecaster:
         mean = RunningMean(self._encoder, self.config.d_vec) if self.config.summary else None
         return Memory(mean, self._reader if self.config.context else None)
 
-    def score_trace(self, trace: Trace, *, last: bool, text: bool) -> Iterator[Score]:
-        pending = self._pending(trace)
+    def new_cursor(self) -> Cursor:
+        return Cursor(self.new_memory(), self.config)
+
+    def score_trace(
+        self, trace: Trace, *, last: bool, text: bool, cursor: Cursor | None = None
+    ) -> Iterator[Score]:
+        pending = (cursor or self.new_cursor()).pending(trace)
         if last:
             pending = iter(deque(pending, maxlen=1))
         while batch := list(islice(pending, _BOUNDARIES_AT_ONCE)):
@@ -144,21 +211,6 @@ class Forecaster:
         logits, vector = self._language.message(text)
         standing = self._language.spec.standing(float(logits[1 + len(self.config.groups)]))
         return Meaning(round(standing, 7), vector.copy())
-
-    def _pending(self, trace: Trace) -> Iterator[Pending]:
-        memory, agent_model = self.new_memory(), None
-
-        def events() -> Iterator[Event]:
-            nonlocal agent_model
-            for event in trace.events:
-                if event.kind in _BY_THE_AGENT:  # by the reply, the session may name the next turn's model
-                    agent_model = trace.session.model
-                yield event
-
-        for at, reply in boundaries(events(), self.config.window, memory.add_old_event):
-            yield Pending(memory.snapshot(at), reply, agent_model)
-            if reply:
-                memory.add_reply(reply)
 
 
 def _likeliest(names: Sequence[str], logits: Floats | None) -> str | None:

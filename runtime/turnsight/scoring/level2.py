@@ -47,22 +47,25 @@ class Logits(NamedTuple):
     request_type: Floats | None = None
 
 
+class ReplySums(NamedTuple):
+    replies: int = _PRIOR_REPLIES
+    readings: float = _PRIOR_REPLIES * PRIOR_READING
+    lengths: float = _PRIOR_REPLIES * _PRIOR_LENGTH
+
+
 class EarlierReplies:
     """Sums up a conversation's replies so far, in constant memory."""
 
     def __init__(self) -> None:
         self._recent: deque[float] = deque(maxlen=RECENT_REPLIES)
-        self._count = _PRIOR_REPLIES
-        self._readings = _PRIOR_REPLIES * PRIOR_READING
-        self._lengths = _PRIOR_REPLIES * _PRIOR_LENGTH
+        self.sums = ReplySums()
 
     def add(self, logit: float, chars: int) -> None:
         """`logit` is `reply.onnx`'s own `corr`, so a new calibration of the readings moves no forecast."""
         reading = _SIGMOID(logit)
         self._recent.append(reading)
-        self._count += 1
-        self._readings += reading
-        self._lengths += _length(chars)
+        replies, readings, lengths = self.sums
+        self.sums = ReplySums(replies + 1, readings + reading, lengths + _length(chars))
 
     def features(self) -> list[float]:
         """The first part of the input `context`."""
@@ -71,8 +74,8 @@ class EarlierReplies:
             float(bool(self._recent)),
             recent[-1],
             sum(recent) / len(recent),
-            self._readings / self._count,
-            self._lengths / self._count,
+            self.sums.readings / self.sums.replies,
+            self.sums.lengths / self.sums.replies,
         ]
 
 

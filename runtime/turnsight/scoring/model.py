@@ -58,7 +58,8 @@ class Model:
         self.config = self.bundle.require_forecast()
         self.precision = _choose_precision(self.bundle, precision)
         self.threads = thread_count(threads)
-        self._forecaster = Forecaster(self.bundle, self.config, self.precision, self.threads)
+        self.forecaster = Forecaster(self.bundle, self.config, self.precision, self.threads)
+        """For turnsight's own use. Its methods may change in any release."""
         self._arguments = (self.bundle.folder.absolute(), self.precision, threads)
 
     @property
@@ -88,7 +89,7 @@ class Model:
     @property
     def files(self) -> list[str]:
         """The names of the bundle's files that this precision needs, besides the manifest."""
-        return list(self._forecaster.files)
+        return list(self.forecaster.files)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -102,7 +103,7 @@ class Model:
         `TranscriptError` for a file that cannot be read; skipped lines give a `TranscriptWarning`.
         """
         if not isinstance(transcript, str | os.PathLike):
-            return list(self._forecaster.score_trace(_as_trace(transcript), last=last, text=text))
+            return list(self.forecaster.score_trace(_as_trace(transcript), last=last, text=text))
         result = self._score_path(os.fspath(transcript), last=last, text=text)
         for warning in result.warnings:
             warnings.warn(warning, TranscriptWarning, stacklevel=2)
@@ -136,18 +137,18 @@ class Model:
 
     def read(self, text: str) -> Reply:
         """Read one message from a person: is it a correction of an agent's work, and of which kind?"""
-        return self._forecaster.read(UserTurn(text))
+        return self.forecaster.read(UserTurn(text))
 
     def meaning(self, text: str) -> Meaning:
         """Whether a person's message states a standing instruction, and its vector.
 
         Raises `BundleError` if the bundle has no transformer for messages, as `turnsight-light` has none.
         """
-        return self._forecaster.meaning(UserTurn(text).text)
+        return self.forecaster.meaning(UserTurn(text).text)
 
     def conversation(self, session_id: str | None = None, agent: str = "other") -> Conversation:
         """A live conversation, whose scores equal those of the whole trace."""
-        return Conversation(self._forecaster, Session(agent, session_id))
+        return Conversation(self.forecaster, Session(agent, session_id))
 
     def inputs(self, events: Sequence[Event]) -> list[dict[str, Any]]:
         """The encoder's input for each event: its `text`, `input_ids` and `feat`. A port must match these."""
@@ -164,7 +165,7 @@ class Model:
         subagent = False
         for trace in read_file(source, coded.append):
             prompted = replace(trace, events=_with_prompt(trace.events, prompt)) if prompt else trace
-            scores += self._forecaster.score_trace(
+            scores += self.forecaster.score_trace(
                 watch(prompted) if watch else prompted, last=last, text=text
             )
             subagent |= trace.session.subagent

@@ -106,6 +106,15 @@ class Turns:
         self._count += 1
         return leaving
 
+    @property
+    def place(self) -> tuple[int, int] | None:
+        """The turn and the number of events so far, once the agent has acted in this turn."""
+        return (self._turn, self._count) if self._agent_acted else None
+
+    def skip_to(self, turn: int, count: int) -> None:
+        """Go to a `place`, after the task. Boundaries are incomplete until a new turn and a full window."""
+        self._turn, self._count, self._agent_acted = turn, count, True
+
     def boundary(self) -> Boundary | None:
         """The boundary after the events so far, or None if the agent has not acted on the latest request."""
         if not (self._agent_acted and self._task and self._request):
@@ -124,20 +133,25 @@ class Turns:
             ran_tests=self._evidence.ran_tests,
         )
 
+    def follow(
+        self, events: Iterable[Event], on_leaving: Callable[[Event], None] | None = None
+    ) -> Iterator[tuple[Boundary, UserTurn | None]]:
+        """Push these events, and yield what `boundaries` does."""
+        for event in events:
+            if isinstance(event, UserTurn) and (boundary := self.boundary()):
+                yield boundary, event
+            leaving = self.push(event)
+            if on_leaving and leaving:
+                on_leaving(leaving)
+        if boundary := self.boundary():
+            yield boundary, None
+
 
 def boundaries(
     events: Iterable[Event], window: int, on_leaving: Callable[[Event], None] | None = None
 ) -> Iterator[tuple[Boundary, UserTurn | None]]:
     """Each boundary, with the reply that followed it. `on_leaving` gets events that leave the window."""
-    turns = Turns(window)
-    for event in events:
-        if isinstance(event, UserTurn) and (boundary := turns.boundary()):
-            yield boundary, event
-        leaving = turns.push(event)
-        if on_leaving and leaving:
-            on_leaving(leaving)
-    if boundary := turns.boundary():
-        yield boundary, None
+    return Turns(window).follow(events, on_leaving)
 
 
 def turn_id(at: Boundary, session: Session) -> str:

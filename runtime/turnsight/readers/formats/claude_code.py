@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from turnsight.readers.base import NewConversation, Reader, Seen
+from turnsight.readers.base import NewConversation, Reader, ReaderState, stable_hash
 from turnsight.readers.fields import Record, said, string, string_or_none, text_parts, unique_id
 from turnsight.readers.files import Home, configured_path
 from turnsight.readers.formats.claude_prompts import (
@@ -62,11 +62,11 @@ _STREAM_PROGRESS = (
 class ClaudeCodeReader(Reader):
     agent = "claude_code"
     one_session_per_file = True
+    resumes = True
 
     def __init__(self, source: str | None, damage: Damage) -> None:
         super().__init__(source, damage)
         self._tools = ClaudeTools()
-        self._seen = Seen()
         self._command: UserTurn | None = None  # a slash command waits here until the agent answers it
         self._reply: UserTurn | None = None  # a rejection's words or a plain command wait here
         self._steers: list[Interjection] = []  # messages typed mid-turn wait here until the agent acts
@@ -104,7 +104,7 @@ class ClaudeCodeReader(Reader):
             return
         self._on_main_thread, self.session.subagent = True, False
         uuid = unique_id(record.get("uuid"))
-        if uuid and self._seen.repeats((uuid, self.time)):
+        if uuid and self.seen.repeats(f"{uuid} {self.time}"):
             return
         if kind == "assistant":
             yield from self._assistant(record)
@@ -124,6 +124,16 @@ class ClaudeCodeReader(Reader):
         yield from self._held_reply()
         yield from self._unanswered_steers()
         yield from self._queue.delivered()
+
+    def state(self) -> ReaderState | None:
+        if self._command or self._reply or self._steers or self._cut_short:
+            return None
+        if self._tools.pending or self._tools.feedback or (queued := self._queue.waiting()) is None:
+            return None
+        return ReaderState((), tuple(message.line or 0 for message in queued), stable_hash(ascii(queued)))
+
+    def restore(self, state: ReaderState) -> None:
+        self._on_main_thread = True
 
     def _assistant(self, record: Record) -> Iterator[Event]:
         message = record["message"]
@@ -280,6 +290,7 @@ class ClaudeStreamReader(ClaudeCodeReader):
     """Reads `stream-json` output, and the same messages as claude-code-action saves them."""
 
     one_session_per_file = False
+    resumes = False
 
     def __init__(self, source: str | None, damage: Damage) -> None:
         super().__init__(source, damage)

@@ -119,6 +119,10 @@ class Queue:
         for left in leaving if operation == "popAll" else leaving[:1]:
             self._waiting.remove(left)
 
+    def waiting(self) -> list[Interjection] | None:
+        """The messages in the queue. It is None while a delivered one waits for the end of the turn."""
+        return None if self._delivered else list(self._waiting)
+
     def forget(self, text: str) -> None:
         """Drop the queue's copy of a message that was also written as an attachment."""
         opening = text[:_CHARS_TO_COMPARE]

@@ -10,7 +10,7 @@ import shlex
 from collections.abc import Iterator
 from typing import Any
 
-from turnsight.readers.base import Reader
+from turnsight.readers.base import Reader, ReaderState, stable_hash
 from turnsight.readers.calls import arguments, typed_answers
 from turnsight.readers.fields import (
     Record,
@@ -57,6 +57,7 @@ _MAX_TO_UNQUOTE = 20_000  # shlex is slow, and the command is clipped anyway
 class CodexReader(Reader):
     agent = "codex"
     one_session_per_file = True
+    resumes = True
 
     def __init__(self, source: str | None, damage: Damage) -> None:
         super().__init__(source, damage)
@@ -71,6 +72,10 @@ class CodexReader(Reader):
         self._prompts_are_events = False
         self._turn_id: str | None = None
         self._prompts_in_turn = 0
+        # The goals and the offered options outlast a turn. To resume, we read their records again.
+        self._lasting = self._goals.remembered, self._tools.offered
+        self._lasting_lines: tuple[int, ...] = ()
+        self._last_answer_line = 0
 
     @staticmethod
     def home() -> Home:
@@ -106,9 +111,27 @@ class CodexReader(Reader):
             self._describe(record)
         elif kind not in _BOOKKEEPING and "record_type" not in record:
             self.damage.note_unknown(kind)
+        if (lasting := (self._goals.remembered, self._tools.offered)) != self._lasting:
+            self._lasting, self._lasting_lines = lasting, (*self._lasting_lines, self.line or 0)
 
     def finish(self) -> Iterator[Event]:
         return self._after_held()
+
+    def state(self) -> ReaderState | None:
+        if self._goal or self._unanswered or self._prompts or self._answer or self._tools.is_waiting:
+            return None
+        flags = self._is_working, self._is_imported, self._prompts_are_events
+        lines = {*self._lasting_lines, *([self._last_answer_line] if self._last_message else [])}
+        texts = self._goals.remembered, self._tools.offered, self._last_message
+        return ReaderState(
+            (*flags, self._turn_id, self._prompts_in_turn), tuple(sorted(lines)), stable_hash(ascii(texts))
+        )
+
+    def restore(self, state: ReaderState) -> None:
+        self._goal, self._prompts = None, []
+        self._tools.end_turn()
+        self._is_working, self._is_imported, self._prompts_are_events = state.values[:3]
+        self._turn_id, self._prompts_in_turn = state.values[3:]
 
     def _describe(self, meta: Record) -> None:
         if self.session.id is None:  # a later one belongs to a resume, or to the parent of a fork
@@ -138,7 +161,7 @@ class CodexReader(Reader):
             if text := text_of(item["content"]).strip():
                 self._answer = None
                 yield from self._after_held(Assistant(text))
-                self._last_message = text
+                self._last_message, self._last_answer_line = text, self.line or 0
         elif kind == "reasoning":
             if text := text_of(item.get("summary")).strip():
                 yield from self._after_held(Thinking(text))

@@ -128,6 +128,10 @@ class Goals:
         self._objective = ""
         self._agents_call = ""
 
+    @property
+    def remembered(self) -> tuple[str, str]:
+        return self._objective, self._agents_call
+
     def note_call(self, source: str) -> None:
         """Take a call of `create_goal`: the agent can set itself a goal."""
         self._agents_call = source

@@ -116,6 +116,11 @@ class CodexTools:
     def end_turn(self) -> None:
         self._calls.clear()
 
+    @property
+    def is_waiting(self) -> bool:
+        """Whether a call or its outcome waits for an output."""
+        return bool(self._calls or self._outcomes) or self._nested != _Outcome()
+
     def _call(self, tool: str, args: Record, call_id: str | None) -> list[Event]:
         nested = list(_nested_calls(string(args.get("input")))) if tool == "exec" else []
         steps: list[tuple[str, Record]] = [*nested] or [(tool, args)]
