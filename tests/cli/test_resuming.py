@@ -5,6 +5,7 @@ import os
 import sqlite3
 import subprocess
 import sys
+from dataclasses import replace
 from itertools import accumulate
 
 import pytest
@@ -14,10 +15,10 @@ from growing import SECRET, claude_code, codex_rollout
 from readers import test_claude_code as claude
 from readers.reading import json_lines
 from released.comparing import differences
-from turnsight.batch import cache, pipeline
+from turnsight.batch import cache, pipeline, quotes
 from turnsight.hook.run import score_last_turn
 from turnsight.hook.stop import Stop
-from turnsight.readers import base, seeking
+from turnsight.readers import base, read_traces, seeking
 
 AGENTS = pytest.mark.parametrize("make", [claude_code, codex_rollout])
 
@@ -194,3 +195,29 @@ def test_another_process_resumes_after_a_kill_in_mid_write(light, path, skipped)
     assert subprocess.run([sys.executable, "-c", script, path, cache.cache_path()]).returncode == 9
     assert_as_fresh(light, path, content(records + records[:20]))
     assert skipped[0]
+
+
+@AGENTS
+@pytest.mark.parametrize("seed", range(3))
+def test_a_turn_is_quoted_without_reading_the_whole_file(light, path, monkeypatch, make, seed):
+    def messages(turn):
+        at = turn.boundary
+        return at.request, at.answer, at.interjections, turn.reply, turn.previous_reply
+
+    path.write_bytes(content(make(seed, 60)))
+    rows = light.score_file(path).scores
+    whole = dict(quotes.find_turns(str(path), rows))
+    full_readings = []
+    monkeypatch.setattr(quotes, "read_traces", lambda name: full_readings.append(name) or read_traces(name))
+    for row in rows[25:]:
+        ((key, turn),) = quotes.find_turns(str(path), [row])
+        assert messages(turn) == messages(whole[key])
+    assert len(full_readings) < 5
+
+
+def test_a_turn_that_has_moved_is_still_quoted(light, path):
+    records = claude_code(0, 60)
+    path.write_bytes(content(records))
+    row = light.score_file(path, text=True).scores[-2]
+    path.write_bytes(content([{"type": "mode"}, *records]))
+    assert quotes.Quotes([bare := replace(row, text=None)]).of(bare) == row.text

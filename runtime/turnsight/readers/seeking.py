@@ -1,10 +1,12 @@
 """Reads a file of JSON lines from its middle. Only a reader with `resumes` can do this."""
 
+import os
 import zlib
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import IO, NamedTuple
@@ -47,7 +49,6 @@ class Lines:
     """One quick pass over a file's bytes. It gives their checksum, and finds any line afterwards."""
 
     def __init__(self, file: IO[bytes], earlier: Extent | None = None) -> None:
-        self._file = file
         self._lines_before = [0]  # for each block
         self.starts_with_earlier = False
         """Whether the file still starts with the bytes of `earlier`."""
@@ -65,12 +66,12 @@ class Lines:
         self.complete = self._lines_before[-1]
         """How many lines had their newline."""
 
-    def seek(self, line: int) -> None:
+    def seek(self, file: IO[bytes], line: int) -> None:
         """Move the file to the start of a line. The first is 1."""
         block = max(0, bisect_left(self._lines_before, line - 1) - 1)
-        self._file.seek(block * _BLOCK)
+        file.seek(block * _BLOCK)
         for _ in range(line - 1 - self._lines_before[block]):
-            self._file.readline()
+            file.readline()
 
 
 class SeekableTranscript:
@@ -78,7 +79,9 @@ class SeekableTranscript:
 
     def __init__(self, source: str, file: IO[bytes], opening: Reader, task: Event) -> None:
         self.source, self.task = source, task
-        self._file, self._opening = file, opening
+        self.session = opening.session
+        """The session as it was at the task, which is the first event."""
+        self._file, self._format = file, type(opening)
         self.reader = self._new_reader()
 
     def index(self, earlier: Extent | None = None) -> Lines:
@@ -96,7 +99,7 @@ class SeekableTranscript:
     def go_to(self, bookmark: Bookmark, hashes: bytes, lines: Lines) -> bool:
         """Make `trace` start after `bookmark`. If this returns False, it starts at the first line."""
         reader = self._new_reader()
-        reader.session = replace(self._opening.session, model=bookmark.agent_model)
+        reader.session = replace(self.session, model=bookmark.agent_model)
         reader.recall(self._records_at(bookmark.state.lines, lines))
         reader.restore(bookmark.state)
         if reader.state() != bookmark.state:
@@ -110,8 +113,7 @@ class SeekableTranscript:
         first_line = (self.reader.line or 0) + 1
 
         def records() -> Records:
-            lines.seek(first_line)
-            for record in Content(self._file, self.reader.damage, first_line).json_lines():
+            for record in self._records_from(first_line, lines, self.reader.damage):
                 yield record
                 after_each_record()
 
@@ -119,13 +121,32 @@ class SeekableTranscript:
             return next(self.reader.traces(records()))
         return Trace(self.reader.later_events(records()), self.reader.session, self.source)
 
+    def events_from(self, line: int) -> Iterator[Event]:
+        """The events from any line on. The first may be wrong, because earlier records are not known."""
+        reader = self._new_reader()
+        reader.session = replace(self.session)
+        with errors_naming(self.source):
+            stat = os.fstat(self._file.fileno())
+            lines = _remembered_lines(self.source, stat.st_size, stat.st_mtime_ns)
+        return reader.later_events(self._records_from(line, lines, reader.damage))
+
     def _new_reader(self) -> Reader:
-        return type(self._opening)(self.source, Damage())
+        return self._format(self.source, Damage())
+
+    def _records_from(self, line: int, lines: Lines, damage: Damage) -> Records:
+        lines.seek(self._file, line)
+        yield from Content(self._file, damage, line).json_lines()
 
     def _records_at(self, numbers: tuple[int, ...], lines: Lines) -> Records:
-        for number in numbers:
-            lines.seek(number)
-            yield from islice(Content(self._file, Damage(), number).json_lines(), 1)
+        for line in numbers:
+            yield from islice(self._records_from(line, lines, Damage()), 1)
+
+
+@lru_cache(maxsize=16)
+def _remembered_lines(source: str, *_state: int) -> Lines:
+    """A report looks for turns in the same file several times."""
+    with Path(source).open("rb") as file:
+        return Lines(file)
 
 
 @contextmanager

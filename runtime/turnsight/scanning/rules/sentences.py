@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
 import msgspec
@@ -11,15 +10,12 @@ from numpy.typing import NDArray
 
 from turnsight.batch.cache import Cache
 from turnsight.batch.pipeline import Progress, size_of
-from turnsight.batch.quotes import can_reread
+from turnsight.batch.quotes import find_turns
 from turnsight.batch.repeats import Turn
 from turnsight.bundle.graph import Floats
-from turnsight.errors import TranscriptError
 from turnsight.masking import mask
-from turnsight.readers import read_traces
 from turnsight.scoring.model import Model
 from turnsight.scoring.results import READS_AS_CORRECTION, Score
-from turnsight.trace.boundaries import boundaries, turn_id
 from turnsight.trace.events import FromPerson
 from turnsight.trace.text import CLIP_MARK
 
@@ -172,11 +168,11 @@ def read_messages(scores: Sequence[Score]) -> Iterator[tuple[int, list[FromPerso
     wanted: dict[str, dict[tuple[str, int], list[int]]] = {}
     for index, score in enumerate(scores):
         wanted.setdefault(score.source or "-", {}).setdefault((score.id, score.turn), []).append(index)
-    for source, left in wanted.items():
-        for key, messages in _turns_in(source):
-            yield from ((index, messages) for index in left.pop(key, ()))
-            if not left:
-                break
+    for source, indices in wanted.items():
+        for key, (at, _, previous) in find_turns(source, (scores[same[0]] for same in indices.values())):
+            # If the person wrote twice before the agent acted, the first message is no turn's request.
+            earlier = [previous] if previous and previous is not at.request else []
+            yield from ((index, [at.request, *earlier, *at.interjections]) for index in indices[key])
 
 
 def pack_vector(vector: Floats) -> bytes:
@@ -187,19 +183,6 @@ def is_latin(sentence: str) -> bool:
     """Whether it is written in the Latin script, apart from a name or two."""
     letters = [letter for letter in sentence if letter.isalpha()]
     return sum("\u0370" <= letter < "\u1e00" or letter >= "\u1f00" for letter in letters) < len(letters) / 4
-
-
-def _turns_in(source: str) -> Iterator[tuple[tuple[str, int], list[FromPerson]]]:
-    if not can_reread(source):
-        return
-    with suppress(TranscriptError):
-        for trace in read_traces(source):
-            last_reply: FromPerson | None = None
-            for at, reply in boundaries(trace.events, window=1):
-                # If the person wrote twice before the agent acted, the first message is no turn's request.
-                earlier = [last_reply] if last_reply and last_reply is not at.request else []
-                yield (turn_id(at, trace.session), at.turn), [at.request, *earlier, *at.interjections]
-                last_reply = reply
 
 
 def _analyse_turn(messages: Sequence[FromPerson], turn: Turn, model: Model) -> Iterator[Sentence]:
