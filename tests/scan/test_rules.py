@@ -13,6 +13,7 @@ from markdown_it import MarkdownIt
 
 import turnsight
 from made_up import write_lines
+from turnsight.batch import quotes
 from turnsight.batch.cache import cache_path
 from turnsight.cli import main
 from turnsight.scanning.rules import sentences
@@ -219,8 +220,8 @@ def test_a_warm_run_reads_only_what_it_prints(say, find, stand_in, tmp_path, mon
     write_file(tmp_path / "shop/CLAUDE.md", "- Install packages with pnpm.\n", day=1)
     cold = find()
     stand_in.seen.clear()
-    opened, read_traces = [], sentences.read_traces
-    monkeypatch.setattr(sentences, "read_traces", lambda path: opened.append(path) or read_traces(path))
+    opened, read_traces = [], quotes.read_traces
+    monkeypatch.setattr(quotes, "read_traces", lambda path: opened.append(path) or read_traces(path))
     assert find() == cold
     assert (stand_in.seen, len(opened)) == ([], 1)
     assert find(cache=False) == cold
