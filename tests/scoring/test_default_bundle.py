@@ -85,28 +85,28 @@ def test_its_tokenizer_loses_no_script(model):
 @pytest.fixture(scope="module")
 def tokenizers(model):
     whole = tokenizer.Tokenizer.from_file(model.bundle.file("tokenizer.json"), 24)
-    return whole, Wordwise(whole, 24, plain_texts=0)
+    return whole, Wordwise(whole, 24)
 
 
 BITS = [
-    "the",
-    "Test",
-    "s",
-    "'",
-    "'ll",
-    " ",
-    "  ",
-    "\n",
-    "\t",
-    "_",
-    ".",
-    "0",
-    "42",
-    "é",
-    "→",
-    "語",
-    "\xa0",
-    "\ud800",
+    *("the", "Test", "s", "S", "'", "'ll", "'Re", "_", ".", "0", "42", " ", "  ", "\n", "\r", "\t"),
+    *(
+        "é",
+        "→",
+        "語",
+        "Σ",
+        "İ",
+        "\u212a",
+        "²",
+        "\ud800",
+        "\x1b",
+        "\x7f",
+        "\x0c",
+        "\x1c",
+        "\x85",
+        "\xa0",
+        "\u180e",
+    ),
 ]
 
 

@@ -21,7 +21,7 @@ from turnsight.scoring.level2 import (
     turn_features,
 )
 from turnsight.scoring.results import InterjectionReading, Meaning, Reply, Score, Text
-from turnsight.scoring.tokenizer import Tokenize, Tokenizer, Wordwise
+from turnsight.scoring.tokenizer import Tokenizer, Wordwise
 from turnsight.trace import Event, Trace, UserTurn
 from turnsight.trace.boundaries import Boundary, Turns, turn_id
 from turnsight.trace.events import FromPerson
@@ -127,9 +127,8 @@ class Forecaster:
         self.files = list(names.values())
         paths = {part: bundle.file(name) for part, name in names.items()}
         light = config.light_encoder
-        tokenizer: Tokenize = Tokenizer.from_file(paths[TOKENIZER], config.max_len)
-        if light:
-            tokenizer = Wordwise(tokenizer, config.max_len)
+        plain = Tokenizer.from_file(paths[TOKENIZER], config.max_len)
+        tokenizer = Wordwise(plain, config.max_len) if light else plain
         # A light encoder's work comes in pieces that are too small to share among threads.
         encoder = Graph(paths[ENCODER], 1 if light else threads, small=light)
         self._encoder = Encoder(encoder, tokenizer, config)

@@ -15,6 +15,8 @@ from turnsight.trace.text import well_formed
 
 Tokenize = Callable[[str], Sequence[int]]
 
+_BYTE_LEVEL_SPACE = "\u0120"
+
 
 class Tokenizer:
     """Adds the special tokens and cuts at `max_len`, whatever the file's own settings are."""
@@ -36,6 +38,10 @@ class Tokenizer:
         # where a larger batch would take every core.
         ids: list[int] = self._tokenizer.encode_batch_fast([well_formed(text)])[0].ids
         return ids
+
+    def word(self, word: str) -> list[int]:
+        """Byte-level BPE's ids for lower-case ASCII letters after at most one space. It skips other steps."""
+        return [token.id for token in self._tokenizer.model.tokenize(word.replace(" ", _BYTE_LEVEL_SPACE))]
 
 
 class Batching(NamedTuple):
@@ -75,33 +81,39 @@ def padded(texts: Sequence[Sequence[int] | NDArray[np.int64]]) -> dict[str, NDAr
     return {"input_ids": input_ids, "attention_mask": mask.astype(np.int64)}
 
 
-# Byte-level BPE cuts a text at both ends of these words too, and splits what lies between them as it
-# would in place. An apostrophe or a letter of another script may join a word, so they delimit none.
-_WORD = re.compile(
-    r"""( (?: [ \n\t] | (?<=[!-&(-/:-@\[-`{-~]) )  # a blank, or else punctuation just before
-          (?: [A-Za-z]++ | [0-9]++ ) (?![^\x00-\x7f]) )""",
-    re.VERBOSE,
+# Byte-level BPE cuts lower-case ASCII text into these pieces, and no token crosses a cut. Another character
+# may join its neighbours, so around one we cut only where a blank follows something that is not blank.
+_PIECE = re.compile(
+    r"""  [ ]?+ [a-z]++ (?![^\x00-\x7f])
+        | ' (?: [stmd] | re | ve | ll )
+        | [ ]?+ (?: [!-/:-@\[-`{-~]++ | [0-9]++ ) (?![^\t\n\r -~])
+        | [\t\n\r ]+ (?=[\t\n\r ][!-~])  # the last blank before a word is cut from the others
+        | [\t\n\r] (?=[!-~])
+        | .+? (?: (?<=\S)(?=[ \n]) | \Z )""",
+    re.VERBOSE | re.DOTALL,
 )
+_WORD = re.compile(" ?[a-z]+")
 _MAX_PIECES, _MAX_CHARS = 200_000, 40
-_TEXTS_BEFORE_IT_PAYS = 1500  # at first every word is new, and a whole text at once is quicker
 
 
 class Wordwise(dict[str, bytes]):
-    """Each piece of text that was met, with its ids packed. A dict looks up quicker than `lru_cache`."""
+    """Gives the tokens of a light bundle's tokenizer several times faster, as it remembers each piece's ids.
 
-    def __init__(self, tokenize: Tokenize, max_len: int, plain_texts: int = _TEXTS_BEFORE_IT_PAYS) -> None:
-        self._tokenize = tokenize
+    It is a dict because a dict looks up quicker than `lru_cache`.
+    """
+
+    def __init__(self, tokenizer: Tokenizer, max_len: int) -> None:
+        self._tokenizer = tokenizer
         self._max_len = max_len
-        self._plain_texts_left = plain_texts
 
     def __call__(self, text: str) -> Sequence[int]:
-        if self._plain_texts_left > 0:
-            self._plain_texts_left -= 1
-            return self._tokenize(text)
-        return array("i", b"".join(map(self.__getitem__, _WORD.split(text))))[: self._max_len]
+        # Unlike the tokenizer, Python has another lower case for a sigma at the end of a word.
+        text = text.replace("\N{GREEK CAPITAL LETTER SIGMA}", "\N{GREEK SMALL LETTER SIGMA}").lower()
+        return array("i", b"".join(map(self.__getitem__, _PIECE.findall(text))))[: self._max_len]
 
     def __missing__(self, piece: str) -> bytes:
-        ids = array("i", self._tokenize(piece)).tobytes()
+        tokenize = self._tokenizer.word if _WORD.fullmatch(piece) else self._tokenizer
+        ids = array("i", tokenize(piece)).tobytes()
         if len(piece) <= _MAX_CHARS:
             if len(self) >= _MAX_PIECES:
                 self.clear()
