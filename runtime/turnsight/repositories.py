@@ -170,13 +170,14 @@ def _checkout(path: str) -> Path | None:
     """The main checkout of the repository that holds this folder, or held it before it was deleted."""
     if not _is_local(path):
         return None
+    start, home = Path(path), os.path.expanduser("~")  # noqa: PTH111
     with suppress(OSError, ValueError):
-        for folder in (Path(path), *Path(path).parents):
-            if _HOME.fullmatch(_key(str(folder))) or str(folder) == os.path.expanduser("~"):  # noqa: PTH111
+        for folder in (start, *start.parents):
+            if _HOME.fullmatch(_key(str(folder))) or str(folder) == home:
                 break  # a home folder under Git does not make all projects one
-            if (folder / ".git").is_dir():
+            if (git := folder / ".git").is_dir():
                 return folder
-            if (folder / ".git").is_file():
+            if git.is_file():
                 return _main_checkout(folder)
     return None
 

@@ -8,6 +8,7 @@ import time
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, Self, TypeVar
 
@@ -62,7 +63,7 @@ def cache_path() -> Path:
 
 def _file_key(source: str, settings: str) -> Key | None:
     try:
-        if source == "-" or not (Path(source).is_file() or Path(source).is_dir()):
+        if source == "-" or not (os.path.isfile(source) or os.path.isdir(source)):  # noqa: PTH112, PTH113
             return None
         stats = [file.stat() for file in identity_files(source)]
     except (OSError, ValueError):
@@ -130,8 +131,11 @@ class Cache:
         return self._payload(key) is not None
 
     def get(self, key: Key | None, source: str) -> FileResult | None:
-        result = self.load(key, FileResult)
-        return result and result.renamed(source)
+        if not (result := self.load(key, FileResult)):
+            return None
+        for score in result.scores:  # nobody else has them yet, and copies would slow a cached run by a fifth
+            object.__setattr__(score, "source", source)
+        return replace(result, source=source, warnings=tuple(source + rest for rest in result.warnings))
 
     def put(self, key: Key | None, result: FileResult) -> None:
         """Stores a result without its path. An error is not stored, as its cause may be outside the file."""

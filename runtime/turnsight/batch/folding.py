@@ -1,16 +1,18 @@
 """Sets each row's `repository`. It depends on the disk and on other files, so a cached value may be stale."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from turnsight.repositories import Folder, fold_folders, repository_of
 from turnsight.scoring.results import FileResult, Score
 
 
-def with_current_repository(result: FileResult) -> FileResult:
-    """A cached result as it would be if its file were scored now."""
+def with_current_repository(
+    result: FileResult, locate: Callable[[str | None, str | None], str | None] = repository_of
+) -> FileResult:
+    """A cached result as it would be if its file were scored now. `locate` may remember folders for a run."""
     folders = {folder_of(score) for score in result.scores}
-    return _with(result, {folder: repository_of(*folder) for folder in folders})
+    return _with(result, {folder: locate(*folder) for folder in folders})
 
 
 def with_folded_repositories(

@@ -11,7 +11,7 @@ import os
 from collections.abc import Callable, Collection, Generator, Iterable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, Self
 
 from turnsight import readers
@@ -19,6 +19,7 @@ from turnsight.batch.cache import Cache
 from turnsight.batch.folding import with_current_repository
 from turnsight.batch.resuming import score_resuming
 from turnsight.readers import STANDARD_INPUT, FileWarning, Found, WarningCode, find_files
+from turnsight.repositories import repository_of
 from turnsight.scoring.model import Model, StrPath, Watch, load
 from turnsight.scoring.results import FileResult, FileStatus
 
@@ -172,12 +173,13 @@ def _score_in_order(
         done, total = 0, sum(sizes.values())
         fresh = stack.enter_context(closing(_score_uncached(model, score, sizes, processes)))
         ready: dict[str, FileResult] = {}
+        locate = lru_cache(None)(repository_of)  # many transcripts share a folder
         if progress:
             progress(done, total)
         for source in sources:
             if source not in sizes:  # another process may have cleared the cache since we looked
                 cached = cache.get(keys[source], source)
-                yield with_current_repository(cached) if cached else score(model, source)
+                yield with_current_repository(cached, locate) if cached else score(model, source)
                 continue
             while source not in ready:  # a file that overtakes a long one is cached without waiting for it
                 result = next(fresh)

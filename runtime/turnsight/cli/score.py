@@ -49,11 +49,12 @@ def score(
             print(table_header(model))
         for message in messages(result):
             tell(message)
-        for row in result.scores:
-            if output is OutputFormat.TABLE:
-                print(*table_lines(row, model.base_rate), sep="\n")
-            else:
-                print(json_line(row.to_json()))
+        if output is OutputFormat.TABLE:
+            lines = [line for row in result.scores for line in table_lines(row, model.base_rate)]
+        else:
+            lines = [json_line(row.to_json()) for row in result.scores]
+        if lines:
+            print("\n".join(lines))
         statuses[result.status] += 1
         boundaries += len(result.scores)
     if boundaries and output is OutputFormat.TABLE and model.base_rate is not None:

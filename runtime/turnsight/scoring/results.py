@@ -117,8 +117,9 @@ class Score:
     def to_json(self) -> dict[str, Any]:
         """The row of `--format jsonl`."""
         row = _plain(self)
+        row["kinds"] = dict(self.kinds)
         row["evidence"] = [_plain(fact) for fact in self.evidence]
-        row["reply"] = self.reply and _plain(self.reply)
+        row["reply"] = (reply := self.reply) and _plain(reply) | {"kinds": reply.kinds and dict(reply.kinds)}
         row["interjections"] = [_plain(reading) for reading in self.interjections]
         row["text"] = self.text and _plain(self.text) | {"interjections": list(self.text.interjections)}
         if self.text is None:
@@ -191,5 +192,4 @@ class FileResult:
 
 def _plain(result: Any) -> dict[str, Any]:
     """One level of `dataclasses.asdict`, whose deep copy would be most of a cached run's time."""
-    values = ((name, getattr(result, name)) for name in result.__dataclass_fields__)
-    return {name: value.copy() if type(value) is dict else value for name, value in values}
+    return {name: getattr(result, name) for name in result.__dataclass_fields__}
