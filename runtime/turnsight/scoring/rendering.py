@@ -1,6 +1,7 @@
 """Format 1: the text that the encoder reads for an event, and the numbers that go beside it."""
 
 import json
+from array import array
 from collections.abc import Iterable
 from itertools import count
 from math import log1p
@@ -19,6 +20,7 @@ TRACEBACK, TESTS_FAILED, TESTS_PASSED, SCRIPT_OK, EXCEPTION = 31, 32, 33, 34, 35
 POSITION, CLOSING, HUNKS = 36, 37, 38
 # A count is stored as log1p(count) / scale.
 SCALES = {TEXT_LENGTH: 10, RAW_LENGTH: 10, ADDED: 6, REMOVED: 6, POSITION: 8, HUNKS: 3}
+_ZEROS = array("d", [0.0] * D_FEAT)  # NumPy takes an array's bytes at once, but a list's numbers one by one
 
 
 def render(event: ev.Event, max_chars: int) -> str:
@@ -50,18 +52,18 @@ def features(events: Iterable[ev.Event], start: int = 0) -> Floats:
     """A row for each event. `start` is the first one's index in its trace."""
     positions = count(start)  # no window holds an interjection, so it has no position and no features
     rows = [
-        [0.0] * D_FEAT if isinstance(event, ev.Interjection) else _feature_row(event, next(positions))
+        _ZEROS if isinstance(event, ev.Interjection) else _feature_row(event, next(positions))
         for event in events
     ]
-    return np.array(rows).round(4).astype(np.float32)
+    return np.frombuffer(b"".join(rows)).reshape(-1, D_FEAT).round(4).astype(np.float32)
 
 
 def scaled(feature: int, number: int) -> float:
     return log1p(number) / SCALES[feature]
 
 
-def _feature_row(event: ev.Event, index: int) -> list[float]:
-    row = [0.0] * D_FEAT
+def _feature_row(event: ev.Event, index: int) -> "array[float]":
+    row = _ZEROS[:]
     row[KIND + ev.KINDS.index(event.kind)] = 1.0
     row[POSITION] = scaled(POSITION, index)
     row[TEXT_LENGTH] = scaled(TEXT_LENGTH, len(getattr(event, "text", "")))
@@ -88,6 +90,6 @@ def _feature_row(event: ev.Event, index: int) -> list[float]:
     return row
 
 
-def _one_hot(row: list[float], offset: int, names: tuple[str, ...], name: str) -> None:
+def _one_hot(row: "array[float]", offset: int, names: tuple[str, ...], name: str) -> None:
     if name in names:
         row[offset + names.index(name)] = 1.0

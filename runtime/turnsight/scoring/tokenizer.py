@@ -73,12 +73,12 @@ def batches(texts: Sequence[Sequence[int]], batching: Batching) -> Iterator[list
 
 def padded(texts: Sequence[Sequence[int] | NDArray[np.int64]]) -> dict[str, NDArray[np.int64]]:
     """The inputs of an encoder graph."""
-    lengths = np.array([len(ids) for ids in texts])
-    mask = np.arange(max(1, lengths.max())) < lengths[:, None]
-    input_ids = np.zeros(mask.shape, np.int64)
-    for row, ids in zip(input_ids, texts, strict=True):
-        row[: len(ids)] = ids
-    return {"input_ids": input_ids, "attention_mask": mask.astype(np.int64)}
+    shape = len(texts), max(1, *map(len, texts))
+    input_ids, mask = np.zeros(shape, np.int64), np.zeros(shape, np.int64)
+    for row, ids in enumerate(texts):
+        input_ids[row, : len(ids)] = ids
+        mask[row, : len(ids)] = 1
+    return {"input_ids": input_ids, "attention_mask": mask}
 
 
 # Byte-level BPE cuts lower-case ASCII text into these pieces, and no token crosses a cut. Another character
