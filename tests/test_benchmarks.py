@@ -5,7 +5,10 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks.growing import one_more_turn
 from benchmarks.timing import interleave, ratio
+from growing import claude_code
+from readers.reading import write
 
 
 def test_variants_take_turns_to_go_first():
@@ -38,3 +41,13 @@ def test_the_quick_run_finds_that_the_engines_agree(corpus, tmp_path):
         assert change["ours fp32"] < 1e-4
         assert change["ours fp32"] < change["ours int8"]
     assert "| ours int8 |" in (tmp_path / "performance.md").read_text()
+
+
+@pytest.mark.slow
+def test_one_more_turn_is_measured_on_a_file_that_is_resumed(tmp_path):
+    for seed in range(3):
+        write(tmp_path, claude_code(seed, 30), f"{seed}.jsonl")
+    result = one_more_turn(tmp_path, "claude_code", "turnsight-light", megabytes=2, rounds=1)
+    assert result["megabytes"]["large"] > 2 > 0.1 > result["megabytes"]["small"]
+    assert list(result["against_small"]) == ["score --last", "scan", "hook"]
+    assert result["boundaries"] > 100

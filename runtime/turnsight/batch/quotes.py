@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 from typing import NamedTuple
 
 from turnsight.errors import TranscriptError
@@ -14,9 +15,9 @@ from turnsight.scoring.results import Score, Text
 from turnsight.trace import Event, UserTurn
 from turnsight.trace.boundaries import Boundary, boundaries, turn_id
 
-# These only estimate how many lines a turn and the one before it take.
-_LINES_FOR_EACH_EVENT, _USUAL_EVENTS = 2, 50
-_WIDER = (1, 4, 16, 64)
+# These only estimate how many lines a turn takes, with the end of the turn before it.
+_LINES_FOR_EACH_EVENT, _LINES_BEFORE = 1.5, 20
+_WIDER = (1, 2, 4, 16, 64)
 
 TurnKey = tuple[str, int]
 """A score's `id` and `turn`."""
@@ -80,7 +81,8 @@ def _find_near(file: SeekableTranscript, score: Score) -> FoundTurn | None:
     """Read from a little before the turn, and from further back until all of it is as it was scored."""
     line, span = score.line or 0, _lines_to_read(score)
     for first_line in (max(1, line - span * factor) for factor in _WIDER):
-        for turn in _turns(file.events_from(first_line)):
+        # The task stands in for the request of the turn in which we start.
+        for turn in _turns(chain([file.task] if first_line > 1 else [], file.events_from(first_line))):
             at = turn.boundary
             has_its_start = turn.previous_reply or first_line == 1
             if has_its_start and turn_id(at, file.session) == score.id and _has_same_lines(turn, score):
@@ -91,7 +93,7 @@ def _find_near(file: SeekableTranscript, score: Score) -> FoundTurn | None:
 
 
 def _lines_to_read(score: Score) -> int:
-    return _LINES_FOR_EACH_EVENT * (score.events + _USUAL_EVENTS)
+    return int(_LINES_FOR_EACH_EVENT * score.events) + _LINES_BEFORE
 
 
 def _has_same_lines(turn: FoundTurn, score: Score) -> bool:

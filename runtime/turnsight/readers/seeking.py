@@ -6,7 +6,6 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
-from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import IO, NamedTuple
@@ -74,6 +73,10 @@ class Lines:
             file.readline()
 
 
+# A report quotes from a file that was just scored, and does so several times. One pass serves them all.
+_latest_lines: dict[str, tuple[tuple[int, int], Lines]] = {}
+
+
 class SeekableTranscript:
     """An open transcript of one conversation. `open_seekable` makes it."""
 
@@ -82,11 +85,16 @@ class SeekableTranscript:
         self.session = opening.session
         """The session as it was at the task, which is the first event."""
         self._file, self._format = file, type(opening)
+        stat = os.fstat(file.fileno())
+        self._version = stat.st_size, stat.st_mtime_ns
         self.reader = self._new_reader()
 
     def index(self, earlier: Extent | None = None) -> Lines:
+        """Pass over the file now. It never trusts a pass that was made before."""
         with errors_naming(self.source):
-            return Lines(self._file, earlier)
+            lines = Lines(self._file, earlier)
+        _latest_lines[self.source] = self._version, lines
+        return lines
 
     def bookmark(self) -> Bookmark | None:
         """Call this between two records. It is None while the reader holds an event back."""
@@ -125,9 +133,9 @@ class SeekableTranscript:
         """The events from any line on. The first may be wrong, because earlier records are not known."""
         reader = self._new_reader()
         reader.session = replace(self.session)
-        with errors_naming(self.source):
-            stat = os.fstat(self._file.fileno())
-            lines = _remembered_lines(self.source, stat.st_size, stat.st_mtime_ns)
+        version, lines = _latest_lines.get(self.source, (None, None))
+        if not lines or version != self._version:
+            lines = self.index()
         return reader.later_events(self._records_from(line, lines, reader.damage))
 
     def _new_reader(self) -> Reader:
@@ -140,13 +148,6 @@ class SeekableTranscript:
     def _records_at(self, numbers: tuple[int, ...], lines: Lines) -> Records:
         for line in numbers:
             yield from islice(self._records_from(line, lines, Damage()), 1)
-
-
-@lru_cache(maxsize=16)
-def _remembered_lines(source: str, *_state: int) -> Lines:
-    """A report looks for turns in the same file several times."""
-    with Path(source).open("rb") as file:
-        return Lines(file)
 
 
 @contextmanager
