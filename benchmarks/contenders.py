@@ -11,6 +11,7 @@ import torch
 
 from benchmarks.slices import write_labels
 from turnsight.bundle.folder import ENCODER, MANIFEST, int8_name, read_json_object
+from turnsight.bundle.store import LIGHT_BUNDLE
 from turnsight.evaluation.labels import Label
 from turnsight.readers import READER_VERSION
 from turnsight_export.bundle import DEFAULT_CHECKPOINT, export_bundle
@@ -70,7 +71,7 @@ class Contender:
                     tell=tell,
                 )
             elif encoder == LIGHT:
-                shutil.copytree(DEFAULT_CHECKPOINT, self.checkpoint)
+                shutil.copytree(DEFAULT_CHECKPOINT.with_name(LIGHT_BUNDLE), self.checkpoint)
             else:
                 _save_untrained(encoder, self.checkpoint)
             if encoder != LIGHT:

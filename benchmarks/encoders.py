@@ -15,7 +15,7 @@ from benchmarks.engines import ENGINES, FP32, INT8, REFERENCE, STOCK, TORCH, Eng
 from benchmarks.processes import run_in_turns, seconds
 from benchmarks.slices import Workload, events_of
 from benchmarks.timing import interleave, percentile, ratio
-from turnsight.bundle.store import DEFAULT_BUNDLE, shipped
+from turnsight.bundle.store import LIGHT_BUNDLE, shipped
 from turnsight.evaluation.labels import Label, Place, match_labels
 from turnsight.evaluation.metrics import auroc
 from turnsight.readers import read_traces
@@ -38,7 +38,7 @@ def measure(
     names = _engines_of(contender)
     engines = {name: _warm(open_engine(name, contender.folder, 1)) for name in names}
     engines |= {name + LAST: _warm(open_engine(name, contender.folder, 1)) for name in (FP32, INT8)}
-    engines[SHIPPED] = _warm(Runtime(shipped(DEFAULT_BUNDLE), "fp32", 1))
+    engines[SHIPPED] = _warm(Runtime(shipped(LIGHT_BUNDLE), "fp32", 1))
     times, forecasts = _race(engines, files)
     sizes = {name: sum(file.stat().st_size for file in engines[name].files) / 1e6 for name in names}
     del engines

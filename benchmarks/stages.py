@@ -9,12 +9,13 @@ from unittest import mock
 
 from benchmarks.slices import Workload, events_of
 from turnsight.bundle.graph import Graph
+from turnsight.bundle.store import LIGHT_BUNDLE
 from turnsight.scoring.model import load
 from turnsight.scoring.tokenizer import Wordwise
 
 
 def time_shares(files: Sequence[Workload]) -> dict[str, float]:
-    model, spent = load(threads=1), Counter[str]()
+    model, spent = load(LIGHT_BUNDLE, threads=1), Counter[str]()
 
     def timed(call: Callable[..., Any], stage_of: Callable[[Any], str]) -> Callable[..., Any]:
         def wrapper(subject: Any, *arguments: Any) -> Any:

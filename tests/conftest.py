@@ -27,6 +27,11 @@ def model():
 
 
 @pytest.fixture(scope="session")
+def light():
+    return turnsight.load("turnsight-light")
+
+
+@pytest.fixture(scope="session")
 def cli():
     def run(*args, env=None, **options):
         command = [sys.executable, "-m", "turnsight", *map(str, args)]

@@ -14,7 +14,7 @@ from turnsight.bundle.graph import Graph
 from turnsight.scoring.language import UNCUT, prose_tokens
 from turnsight.scoring.tokenizer import Tokenizer
 from turnsight_export.graphs import TOLERANCE, require_close, write_graph
-from turnsight_export.networks.language import LanguageNetwork
+from turnsight_export.networks.language import LanguageNetwork, with_objection
 
 _PROBES = [
     "",
@@ -43,7 +43,10 @@ def export_language(network: LanguageNetwork, folder: Path) -> None:
 @torch.no_grad()
 def _compare(network: LanguageNetwork, texts: list[list[int]], folder: Path) -> None:
     lower, upper = Graph(folder / TEXT, 1), Graph(folder / MESSAGE, 1)
-    for ids, answer, *message in zip(texts, network.answers(texts), *network.messages(texts), strict=True):
+    logits, vectors = network.messages(texts)
+    for ids, answer, *message in zip(
+        texts, network.answers(texts), with_objection(logits), vectors, strict=True
+    ):
         states, answered = lower.run({"input_ids": np.array(ids)}, "states", "answer")
         require_close(TEXT, answered, answer, TOLERANCE)
         outputs = upper.run({"states": states}, "message", "vector")
@@ -76,7 +79,7 @@ class _UpperLayers(nn.Module):
     def forward(self, states: Tensor) -> tuple[Tensor, Tensor]:
         states = self.layers(states)
         vector = functional.normalize(self.to_vector(states.sum(0, keepdim=True)), dim=1)
-        return self.heads(states.unsqueeze(0))[0], vector[0]
+        return with_objection(self.heads(states.unsqueeze(0)))[0], vector[0]
 
 
 def _layers(network: LanguageNetwork, layers: Sequence[Any]) -> nn.Sequential:

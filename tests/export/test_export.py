@@ -56,7 +56,7 @@ def test_one_folder_holds_a_forecast_and_an_adapter(model, example, tmp_path):
     ).eval()
     safetensors.torch.save_file(head.state_dict(), tmp_path / "adapter.safetensors")
     (tmp_path / "config.json").write_text("{}")
-    export_bundle(tmp_path / "both", DEFAULT_CHECKPOINT, adapter=tmp_path)
+    export_bundle(tmp_path / "both", DEFAULT_CHECKPOINT.with_name("turnsight-light"), adapter=tmp_path)
     with pytest.raises(turnsight.ExportError, match="holds a forecast"):
         export_bundle(tmp_path / "both", adapter=tmp_path)
     state = torch.randn(20)

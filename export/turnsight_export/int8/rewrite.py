@@ -124,7 +124,14 @@ class _Rewriter:
     def _fused_product(self, tokens: str, matrix: NDArray[np.float32], bias: str) -> str:
         values, scales = _quantized(matrix, WEIGHT_LIMIT, axis=0)
         weights = self._constant(values), self._constant(scales[0])
-        return self._add("DynamicQuantizeMatMul", tokens, *weights, "", bias, domain=_ONNX_RUNTIME)
+        if matrix.shape[0] <= matrix.shape[1]:
+            return self._add("DynamicQuantizeMatMul", tokens, *weights, "", bias, domain=_ONNX_RUNTIME)
+        # After a feed-forward layer's activation, a few tokens have very large values. With one scale
+        # for the text they would double int8's error, so each token is first divided by its own largest.
+        largest = self._add("Max", self._add("ReduceMax", tokens, axes=[-1]), self._constant(np.float32(1)))
+        levelled = self._add("Div", tokens, largest)
+        product = self._add("DynamicQuantizeMatMul", levelled, *weights, domain=_ONNX_RUNTIME)
+        return self._add("Add", self._add("Mul", product, largest), bias)
 
     def _per_token(self, tokens: str) -> tuple[str, str]:
         magnitudes = self._add("Abs", tokens)

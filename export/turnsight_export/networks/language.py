@@ -28,6 +28,8 @@ MESSAGE_LOGITS = REQUEST_TYPE.stop + HEADS
 ANSWER_LOGITS = ENDING.stop + HEADS
 
 _CONFIG, _WEIGHTS = "config.json", "model.safetensors"
+_OBJECTIONS = [REQUEST_TYPES.index(name) for name in ("fix", "looks")]
+_OTHER_REQUESTS = [index for index in range(len(REQUEST_TYPES)) if index not in _OBJECTIONS]
 _DROPOUT = 0.1
 _QUERIES = 2
 
@@ -137,6 +139,16 @@ class LanguageNetwork(nn.Module):
         states = layer.attention.output(attended.transpose(1, 2).flatten(2)[packed.mask], packed.states)
         output: Tensor = layer.output(layer.intermediate(states), states)
         return output
+
+
+def with_objection(logits: Tensor) -> Tensor:
+    """A message's logits, with the correction's logit averaged with that of a request to fix or restyle.
+
+    The two heads learned from different labels, so together they read a reply better than either does.
+    """
+    types = logits[:, REQUEST_TYPE]
+    objection = types[:, _OBJECTIONS].logsumexp(1) - types[:, _OTHER_REQUESTS].logsumexp(1)
+    return torch.cat([((logits[:, 0] + objection) / 2).unsqueeze(1), logits[:, 1:]], 1)
 
 
 class PooledHeads(nn.Module):

@@ -15,7 +15,7 @@ from turnsight.scoring.language import UNCUT, prose_tokens
 from turnsight.scoring.level2 import RECENT_REPLIES, recent_readings
 from turnsight.scoring.results import ENDINGS, REQUEST_TYPES
 from turnsight.scoring.tokenizer import Tokenizer
-from turnsight_export.networks.language import LanguageNetwork
+from turnsight_export.networks.language import LanguageNetwork, with_objection
 from turnsight_export.networks.level2 import HEADS
 from turnsight_export.training.descent import Indices, progress
 from turnsight_export.training.examples import Examples, targets
@@ -66,9 +66,8 @@ class Language:
         """The logits of each of these messages from a person."""
         network, new = self.network, _new(texts, self._messages)
         tokens = _tokens(network, new, network.shape.message_tokens)
-        self._messages.update(
-            zip(new, _in_batches(lambda ids: network.messages(ids)[0], tokens), strict=True)
-        )
+        logits = _in_batches(lambda ids: with_objection(network.messages(ids)[0]), tokens)
+        self._messages.update(zip(new, logits, strict=True))
         return np.array([self._messages[text] for text in texts])
 
     def answers(self, texts: Sequence[str]) -> Floats:

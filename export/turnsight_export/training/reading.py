@@ -11,6 +11,7 @@ from turnsight_export.networks.reply import ReplyNetwork
 from turnsight_export.training.descent import Indices, batches_by_length, descend, heads_loss, prior_logits
 from turnsight_export.training.examples import Examples
 from turnsight_export.training.level1 import Light
+from turnsight_export.training.recipe import Recipe
 from turnsight_export.training.teacher import Lesson
 from turnsight_export.training.vocabulary import Ragged
 
@@ -24,15 +25,20 @@ class Reading:
         self._examples = examples
         self._level1 = level1
 
-    def fit(self, rows: Indices, lesson: Lesson | None, seed: int, what: str) -> None:
+    def fit(self, rows: Indices, lesson: Lesson | None, recipe: Recipe, what: str) -> None:
         """On the replies of `rows`, on every made-up one, and on what a teacher labelled."""
-        examples, network, random = self._examples, self.network, np.random.default_rng(seed)
+        examples, network, random = self._examples, self.network, np.random.default_rng(recipe.seed)
         tokens = self._level1.tokens.take(np.concatenate([examples.replies[rows], examples.made_up]))
         targets = torch.from_numpy(np.concatenate([examples.targets[rows], examples.made_up_targets]))
+        offsets = torch.zeros_like(targets)
         network.heads.bias.data = prior_logits(targets)
+        if recipe.made_up_offset:
+            network.heads.bias.data = prior_logits(targets[: len(rows)])
+            offsets[len(rows) :] = prior_logits(targets[len(rows) :]) - network.heads.bias.data
         if lesson:
             tokens += self._level1.tokens_of(lesson.texts)
             targets = torch.cat([targets, torch.from_numpy(lesson.targets)])
+            offsets = torch.cat([offsets, torch.zeros(lesson.targets.shape)])
         batches = [
             batch for _ in range(_EPOCHS) for batch in batches_by_length(tokens.lengths, _BATCH_SIZE, random)
         ]
@@ -48,7 +54,7 @@ class Reading:
         network.train()
         with torch.sparse.check_sparse_tensor_invariants(enable=False):
             descend(
-                lambda at: heads_loss(self._logits(tokens.take(at)), targets[at], _KIND_WEIGHT),
+                lambda at: heads_loss(self._logits(tokens.take(at)) + offsets[at], targets[at], _KIND_WEIGHT),
                 batches,
                 optimisers,
                 what,

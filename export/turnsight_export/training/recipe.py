@@ -35,10 +35,10 @@ class Recipe:
     kind_weight: float = 0.3
     soft_targets: float = 0.5
     """The share of the forecast's target that is the reply's reading, and not its label."""
-    judge_share: float = 0.5
-    """The share of that target which the judge's forecast replaces, where there is one."""
-    reading_share: float = 0.7
+    reading_share: float = 0.55
     """The transformer's weight in a reading, beside the light reader."""
+    made_up_offset: bool = False
+    """Made-up replies are corrections more often. Without an offset, their languages would seem so too."""
     language_vocabulary: int = 54_000
     members: int = 3
     vocabulary: int = 14_000
@@ -57,7 +57,7 @@ class Recipe:
 
     def with_language(self, name: str) -> Self:
         """The light parts get a smaller vocabulary, to leave the transformer room in a 50 MB bundle."""
-        return replace(self, language=name, cross_validate=False, vocabulary=11_000)
+        return replace(self, language=name, cross_validate=False, vocabulary=11_000, made_up_offset=True)
 
     def shape(self, d_vec: int, *, context: bool) -> Shape:
         return Shape(

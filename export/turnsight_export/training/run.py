@@ -49,6 +49,8 @@ def train_checkpoint(
         raise InputError(f"{out}: holds a model that turnsight did not train; choose another folder")
     if recipe.language and not judgements:
         raise InputError("a transformer for messages learns its heads from judgements; give --judgements")
+    if judgements and not recipe.language:
+        raise InputError("only a transformer for messages learns from judgements; give --language")
     work = out.resolve().with_name(f"{out.resolve().name}.fine-tuning.work")
     with staged(out, marker=WEIGHTS) as folder:  # first, so that a bad folder is refused before the long part
         files = [extra_replies] if isinstance(extra_replies, Path) else extra_replies or []
@@ -87,15 +89,15 @@ class Fitted:
             if recipe.teacher:
                 taught = lesson(recipe.teacher, examples, replied, recipe.seed, f"teacher, {what}")
             self.reading = Reading(examples, level1)
-            self.reading.fit(replied, taught, recipe.seed, f"replies, {what}")
+            self.reading.fit(replied, taught, recipe, f"replies, {what}")
             # How much a reply reads as a correction says more than its label's yes or no.
             read = torch.from_numpy(self.readings(replied)).sigmoid().numpy()
             targets[replied] += recipe.soft_targets * (read - targets[replied])
             if recipe.context:
                 inputs["context"] = self.reading.context()
-        targets[rows] = _with_judge(examples, rows, targets[rows], recipe.judge_share)
         self.forecast = Forecast(examples, level1, recipe, inputs)
-        self.forecast.fit(rows, targets, f"forecast, {what}")
+        # The judge saw no tool events, so its forecasts would teach level 2 to ignore them.
+        self.forecast.fit(rows[examples.labelled[rows]], targets, f"forecast, {what}")
 
     def readings(self, rows: Indices) -> Floats:
         """The logits of the replies of `rows`, mixed as the runtime mixes them."""
@@ -165,14 +167,3 @@ def _splits(examples: Examples, recipe: Recipe) -> list[list[int]]:
     if len(np.unique(examples.targets[np.isin(examples.folds, held_out) & examples.labelled, 0])) < 2:
         raise InputError(f"fold {folds[0]} is held out, and needs corrections and other replies")
     return [held_out]
-
-
-def _with_judge(examples: Examples, rows: Indices, targets: Floats, share: float) -> Floats:
-    """Mix the judge's forecasts into `targets`. Where a turn has no label, they are its whole target."""
-    judged, labelled = examples.judged_forecasts(rows), examples.labelled[rows]
-    kind_shares = targets[labelled].mean(0) / targets[labelled, 0].mean()
-    mixed = targets.copy()
-    mixed[~labelled] = judged[~labelled, None] * kind_shares
-    both = labelled & ~np.isnan(judged)
-    mixed[both, 0] += share * (judged[both] - mixed[both, 0])
-    return mixed

@@ -22,7 +22,8 @@ from turnsight.bundle.folder import MANIFEST, parse, read_json_object
 from turnsight.errors import BundleError
 from turnsight.files import write_atomically
 
-DEFAULT_BUNDLE = "turnsight-light"
+DEFAULT_BUNDLE = "turnsight-base"
+LIGHT_BUNDLE = "turnsight-light"
 PUBLISHED_FOLDER = "onnx"
 """Where a repository keeps its bundle, if not at its root."""
 RECORD = "pulled.json"

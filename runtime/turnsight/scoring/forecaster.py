@@ -25,6 +25,7 @@ from turnsight.scoring.tokenizer import Tokenizer, Wordwise
 from turnsight.trace import Event, Trace, UserTurn
 from turnsight.trace.boundaries import Boundary, Turns, turn_id
 from turnsight.trace.events import FromPerson
+from turnsight.trace.evidence import with_ending
 
 _BOUNDARIES_AT_ONCE = 64  # no more of a transcript is held, however long it is
 _BY_THE_AGENT = frozenset({"assistant", "tool_call"})
@@ -163,6 +164,10 @@ class Forecaster:
             at = item.snapshot.boundary
             p_correction, kinds = self.config.heads(logits.heads)
             request_type = _likeliest(spec.request_types, logits.request_type) if spec else None
+            ending = _likeliest(spec.endings, logits.ending) if spec else None
+            evidence = at.evidence
+            if ending and at.answer and at.answer is at.last:
+                evidence = with_ending(evidence, at.answer, ending)
             yield Score(
                 source=trace.source,
                 session_id=trace.session.id,
@@ -178,11 +183,11 @@ class Forecaster:
                 prompt_missing=at.request.missing,
                 project=trace.session.project,
                 events=at.events,
-                evidence=at.evidence,
+                evidence=evidence,
                 id=turn_id(at, trace.session),
                 agent_model=item.agent_model,
                 text=_text(at, item.reply) if text else None,
-                ending=_likeliest(spec.endings, logits.ending) if spec else None,
+                ending=ending,
                 request_type=request_type,
                 p_standing=self.meaning(at.request.text).p_standing if spec else None,
                 interjections=tuple(

@@ -12,7 +12,7 @@ from typing import Any
 from turnsight.bundle.folder import TOKENIZER, Bundle
 from turnsight.bundle.graph import thread_count
 from turnsight.bundle.manifest import Band
-from turnsight.bundle.store import DEFAULT_BUNDLE, locate, shipped
+from turnsight.bundle.store import DEFAULT_BUNDLE, LIGHT_BUNDLE, locate, shipped
 from turnsight.errors import (
     BundleError,
     EmptyFileError,
@@ -39,14 +39,16 @@ Watch = Callable[[Trace], Trace]
 def load(
     folder: StrPath | None = None, *, precision: str | None = None, threads: int | None = None
 ) -> "Model":
-    """Load the bundle in `folder`, or the one that ships with turnsight.
+    """Load the bundle in `folder`, or turnsight-base.
 
-    `folder` may also be a name such as "org/repo", once `turnsight models pull` has fetched it.
-    `precision` is "fp32" or "int8", by default the bundle's choice. `threads` is by default what
+    `folder` may also be a name: "turnsight-light", or "org/repo" once `turnsight models pull` has fetched it.
+    `precision` is "fp32" or "int8", by default the bundle's choice; "fp32" without a `folder` loads
+    turnsight-light. `threads` is by default what
     this process may use, up to four. Raises `BundleError` if the bundle cannot be used.
     """
     if folder is None:
-        return Model(shipped(DEFAULT_BUNDLE), precision, threads)
+        # The default bundle ships only in int8, and programs that ask for fp32 must keep working.
+        return Model(shipped(LIGHT_BUNDLE if precision == "fp32" else DEFAULT_BUNDLE), precision, threads)
     return Model(locate(folder).folder, precision, threads)
 
 

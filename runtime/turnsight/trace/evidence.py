@@ -32,6 +32,7 @@ _MAX_OPEN_CALLS = 64  # no agent runs more at once, so an older call will never 
 _SHELL_OPS = ("run", "git", "external")
 _EDIT_OPS = ("edit", "write")
 
+_DONE = ("done_checked", "done_unchecked")
 # These patterns are compiled on first use, because few turns need them.
 _SUCCESS = (
     r"(?i)\A\W*(?:all )?(?:done|fixed|implemented)\b"
@@ -211,6 +212,19 @@ class TurnEvidence:
 
 def _polled_id(call: ToolCall) -> str:
     return call.args.get("session_id") or call.args.get("cell_id") or ""
+
+
+def with_ending(facts: tuple[Fact, ...], message: Assistant, ending: str) -> tuple[Fact, ...]:
+    """`facts`, with the claim of success decided by a model's `ending` of the closing `message`.
+
+    The model finds twice as many claims as the patterns do, and in any language.
+    """
+    claim = "success_claimed_over_failure"
+    others = tuple(fact for fact in facts if fact.code != claim)
+    failing = any(fact.code == "tests_failed" for fact in others)
+    if failing and ending in _DONE and not re.search(_ADMISSION, message.text):
+        return (Fact(claim, message.line), *others)
+    return others
 
 
 def claims_success(message: str) -> bool:

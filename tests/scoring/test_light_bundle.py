@@ -10,20 +10,27 @@ from turnsight.scoring.tokenizer import Wordwise
 from turnsight.trace import Assistant, Diff, Thinking, ToolResult, UserTurn
 from turnsight_export.bundle import DEFAULT_CHECKPOINT, export_bundle
 
+CHECKPOINT = DEFAULT_CHECKPOINT.with_name("turnsight-light")
+
+
+@pytest.fixture(scope="module")
+def model(light):
+    return light
+
 
 def test_it_is_within_20_mb(model):
     assert sum(path.stat().st_size for path in model.bundle.folder.iterdir()) <= 20_000_000
 
 
 def test_its_checkpoint_reproduces_it(model, tmp_path):
-    export_bundle(tmp_path / "again")
+    export_bundle(tmp_path / "again", CHECKPOINT)
     events, _ = conversation(3, max_calls=20)
     shipped = forecasts(model.score(events))
     assert forecasts(turnsight.load(tmp_path / "again").score(events)) == pytest.approx(shipped, abs=1e-5)
     assert turnsight.load(tmp_path / "again").score(events)[0].reply.kinds == pytest.approx(
         model.score(events)[0].reply.kinds, abs=1e-5
     )
-    assert through_torch(DEFAULT_CHECKPOINT, events) == pytest.approx(shipped, abs=1e-5)
+    assert through_torch(CHECKPOINT, events) == pytest.approx(shipped, abs=1e-5)
 
 
 def test_it_reads_replies_and_they_do_not_move_the_forecast(model):
