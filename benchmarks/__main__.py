@@ -28,7 +28,7 @@ ROOT = Path(__file__).resolve().parents[1]
 DEFAULT = "default"
 TRAINING_BOUNDARIES = 300
 PARTS = ("folder", "cold_start", "scaling", "time_shares")
-"""Those that time the shipped bundle alone."""
+"""Those that time turnsight-light alone."""
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -117,7 +117,7 @@ class Suite:
         options, rounds = self.options, self.options.rounds
         timers: dict[str, Callable[[], object]] = {
             "folder": lambda: command.whole_folder(self.files, rounds, scratch),
-            "cold_start": lambda: command.cold_start(self.files, rounds, scratch),
+            "cold_start": lambda: command.cold_start([file.path for file in self.files], rounds, scratch),
             "scaling": lambda: command.scaling(self.files, 2 if options.quick else 1000, rounds, scratch),
             "time_shares": lambda: time_shares(slices.sample(self.files, 20 * options.files, options.seed)),
         }

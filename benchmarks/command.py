@@ -1,4 +1,4 @@
-"""The `turnsight score` command with the shipped bundle, against the cost of reading the files."""
+"""The `turnsight score` command with turnsight-light, against the cost of reading the files."""
 
 import json
 import shutil
@@ -12,13 +12,14 @@ from typing import Any
 from benchmarks.processes import Arguments, Run, run_in_turns, run_python, seconds
 from benchmarks.slices import Workload
 from benchmarks.timing import interleave, ratio
+from turnsight.bundle.store import LIGHT_BUNDLE
 from turnsight.scoring.model import load
 
 # Only the parsing is timed: not the interpreter's start, and not reading the lines.
-_BARE_PARSE = """
+BARE_PARSE = """
 import json, pathlib, sys, time
 total = 0
-for name in pathlib.Path(sys.argv[1]).iterdir():
+for name in pathlib.Path(sys.argv[1]).rglob("*.jsonl"):
     lines = open(name, "rb").readlines()
     began = time.perf_counter()
     for line in lines:
@@ -32,8 +33,8 @@ print(total)
 _MB = 1_000_000
 
 
-def _score(path: Path, *options: str) -> Arguments:
-    return ["-m", "turnsight", "score", path, "--format", "jsonl", *options]
+def score_command(path: Path, *options: str, model: str = LIGHT_BUNDLE) -> Arguments:
+    return ["-m", "turnsight", "score", path, "--model", model, "--format", "jsonl", *options]
 
 
 def whole_folder(files: Sequence[Workload], rounds: int, scratch: Path) -> dict[str, Any]:
@@ -42,12 +43,12 @@ def whole_folder(files: Sequence[Workload], rounds: int, scratch: Path) -> dict[
     folder.mkdir()
     for number, file in enumerate(files):
         shutil.copyfile(file.path, folder / f"{number:06}.jsonl")
-    filled = run_python(_score(folder), scratch)
+    filled = run_python(score_command(folder), scratch)
     commands: dict[str, Arguments] = {
-        "parse": ["-c", _BARE_PARSE, folder],
-        "one_thread": _score(folder, "--no-cache", "--threads", "1"),
-        "two_threads": _score(folder, "--no-cache", "--threads", "2"),
-        "warm_cache": _score(folder),
+        "parse": ["-c", BARE_PARSE, folder],
+        "one_thread": score_command(folder, "--no-cache", "--threads", "1"),
+        "two_threads": score_command(folder, "--no-cache", "--threads", "2"),
+        "warm_cache": score_command(folder),
     }
     runs = run_in_turns(commands, rounds, scratch)
     parse = [float(run.output) for run in runs.pop("parse")]
@@ -74,16 +75,16 @@ def whole_folder(files: Sequence[Workload], rounds: int, scratch: Path) -> dict[
     }
 
 
-def cold_start(files: Sequence[Workload], rounds: int, scratch: Path) -> dict[str, Any]:
+def cold_start(
+    files: Sequence[Path], rounds: int, scratch: Path, model: str = LIGHT_BUNDLE
+) -> dict[str, Any]:
     """Over several files of about that size, since their numbers of turns differ."""
-    paths = sorted((file.path for file in files), key=lambda path: abs(path.stat().st_size - _MB))[
-        : 3 * rounds
-    ]
+    paths = sorted(files, key=lambda path: abs(path.stat().st_size - _MB))[: 3 * rounds]
     runs: dict[str, list[Run]] = {"imports": [], "score": []}
     for path in paths:
         commands = {
             "imports": ["-c", "import onnxruntime, tokenizers, numpy"],
-            "score": _score(path, "--no-cache"),
+            "score": score_command(path, "--no-cache", model=model),
         }
         for name, timed in run_in_turns(commands, rounds, scratch).items():
             runs[name] += timed
@@ -102,7 +103,7 @@ def scaling(files: Sequence[Workload], huge_mb: int, rounds: int, scratch: Path)
     whole.write_bytes(b"".join(part.read_bytes() for part in parts))
     sides = {"parts": parts, "whole": [whole]}
     # A fresh model for each run, since one remembers the texts that it has encoded.
-    models = {side: [load(threads=1) for _ in range(rounds)] for side in sides}
+    models = {side: [load(LIGHT_BUNDLE, threads=1) for _ in range(rounds)] for side in sides}
     counts: dict[str, int] = {}
 
     def score(side: str, number: int) -> None:
@@ -110,7 +111,7 @@ def scaling(files: Sequence[Workload], huge_mb: int, rounds: int, scratch: Path)
 
     times = interleave({side: partial(score, side) for side in sides}, rounds)
     huge = _joined(_endless(files), scratch / "huge.jsonl", huge_mb * _MB)
-    run = run_python(_score(huge, "--no-cache", "--threads", "1"), scratch)
+    run = run_python(score_command(huge, "--no-cache", "--threads", "1"), scratch)
     return {
         "ten_times": ratio(times["whole"], [taken / 10 for taken in times["parts"]]),
         "boundaries": [counts[side] for side in sides],

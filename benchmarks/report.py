@@ -41,7 +41,7 @@ def _sections(results: Results) -> Iterator[str]:
         f"{figure(huge['seconds'])}."
     )
     shares = ", ".join(f"{stage} {share:.0%}" for stage, share in results["time_shares"].items())
-    yield f"Where the default bundle's time goes: {shares}."
+    yield f"Where turnsight-light's time goes: {shares}."
     yield "## Engines"
     yield (
         f"On one thread, over a sample of {sample['files']} files (seed {sample['seed']}): "
@@ -80,7 +80,7 @@ def _targets(results: Results) -> Iterator[Sequence[str]]:
             ("roberta-base, ours int8 against the reference method", INT8, 3.5),
             ("the same in fp32", FP32, 2.2),
             ("the same in int8 with `--last`", f"{INT8} --last", 12),
-            ("the default bundle against the reference method on roberta-base", "shipped bundle", 1000),
+            ("turnsight-light against the reference method on roberta-base", "shipped bundle", 1000),
         ):
             measured = Ratio(*roberta["speed_up"][variant])
             yield work, f"{least:,}x faster", str(measured), _met(measured.value >= least)

@@ -26,8 +26,8 @@ LAYOUT = {
 }
 """The features that every format expects. A manifest must state exactly these."""
 
-DEFAULT_PERSON_ERROR = 0.35
-"""`reply.person_error` for a bundle that does not state it."""
+DEFAULT_PERSON_ERROR = 0.55
+"""The default of `reply.person_error`: turnsight-light is off by 6 points on average for strangers."""
 
 _DECIMALS = 7  # float32 holds no more
 # A head's slope is near 1, and `calibrate` leaves a tenth of it to a forecast that does not rank.
