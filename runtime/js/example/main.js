@@ -54,7 +54,7 @@ OPENING.forEach((text) => addMessage(text));
 document.querySelector("button").onclick = () => addMessage().querySelector("textarea").focus();
 try {
   env.wasm.proxy = true; // the graphs then run in a worker, and typing stays smooth
-  const name = new URLSearchParams(location.search).get("model") ?? "turnsight-light";
+  const name = new URLSearchParams(location.search).get("model") ?? "turnsight-base";
   const model = await load(`../models/${encodeURIComponent(name)}`);
   status.textContent = `The model is ${model.name}, in ${model.precision}.`;
   // Keys that arrive while the model works are all covered by the next pass.

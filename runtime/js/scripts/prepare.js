@@ -1,7 +1,7 @@
 // Clears the last build, and copies the shipped bundles and the licence into the package.
 import { cpSync, rmSync } from "node:fs";
 
-const BUNDLES = ["turnsight-light"];
+const BUNDLES = ["turnsight-base", "turnsight-light"];
 const here = (path) => new URL(`../${path}`, import.meta.url);
 
 for (const folder of ["dist", "models"]) rmSync(here(folder), { recursive: true, force: true });

@@ -20,7 +20,7 @@ export interface LoadOptions {
   threads?: number;
 }
 
-const SHIPPED = ["turnsight-light"];
+const SHIPPED = ["turnsight-base", "turnsight-light"]; // the first is the default
 
 /** Loads a bundle: a shipped one by its name, or any other from its folder. */
 export async function load(bundle: string = SHIPPED[0], options: LoadOptions = {}): Promise<Model> {
