@@ -12,7 +12,7 @@ from turnsight.trace import SessionEnd, UserTurn, event_to_json
 
 
 def main(transcript: str, bundle: str | None = None) -> None:
-    model = turnsight.load(bundle, precision="fp32")
+    model = turnsight.load(bundle)
     for trace in turnsight.read_traces(transcript):
         events: list[turnsight.Event] = []
         for event in trace.events:

@@ -13,6 +13,7 @@ from pathlib import Path
 from turnsight.trace import (
     Assistant,
     Event,
+    Interjection,
     Session,
     Trace,
     UserTurn,
@@ -21,7 +22,6 @@ from turnsight.trace import (
     tool_result,
     trace_to_json,
 )
-from turnsight.trace.events import Interjection
 
 START, WEEKS = datetime(2026, 6, 1, 8, tzinfo=UTC), 16
 # Each project's parts, and how often the agent guesses there.

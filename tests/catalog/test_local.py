@@ -60,8 +60,8 @@ def test_the_store_is_where_the_first_release_had_it(tmp_path, monkeypatch, plat
     assert found.lower() == expected.lower() if platform == "win32" else found == expected
 
 
-def test_a_folder_comes_before_a_name(tmp_path, model):
-    assert turnsight.load("turnsight-light").fingerprint == model.fingerprint
+def test_a_folder_comes_before_a_name(tmp_path, light):
+    assert turnsight.load("turnsight-light").fingerprint == light.fingerprint
     copy_of("turnsight-light", tmp_path / "turnsight-light", model="mine")
     assert turnsight.load("turnsight-light").name == "mine"
 

@@ -25,7 +25,8 @@ def kept(store):
     return sorted(path for path in store.rglob("*") if path.name != ".lock")
 
 
-def test_a_pulled_bundle_works_offline_and_can_be_checked(cli, run, hub, store, model, example, monkeypatch):
+def test_a_pulled_bundle_works_offline_and_can_be_checked(cli, run, hub, store, light, example, monkeypatch):
+    model = light
     # Like hindsight-v4's, this manifest has no hash for its graphs.
     files = published(sha256={"load.py": "0" * 64})
     commit = hub.publish(files | NEVER_FETCHED)
@@ -37,7 +38,9 @@ def test_a_pulled_bundle_works_offline_and_can_be_checked(cli, run, hub, store, 
 
     hub.requests.clear()
     monkeypatch.setenv("TURNSIGHT_CACHE_DIR", str(store))
-    assert run("score", example, "--model", "org/repo").out == run("score", example).out
+    assert (
+        run("score", example, "--model", "org/repo").out == run("score", example, "--model", model.name).out
+    )
     assert run("cache", "clear").code == 0
     assert turnsight.load("org/repo#onnx").score(example) == model.score(example)
     assert f"revision {commit[:12]}" in run("models", "list").out

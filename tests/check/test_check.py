@@ -83,7 +83,7 @@ def test_a_hash_that_the_first_release_pinned_finds_its_bundle(
     Path("turnsight.toml").write_text(f'model-hash = "{pin}"\n{precision}')
     done = check(example, *JSONL)
     assert (done.code, done.rows[0]["bundle"]["name"]) == (0, "turnsight-light")
-    unknown = check(example, "--model-hash", "0" * 12, "--precision", "fp32")
+    unknown = check(example, "--model-hash", "0" * 12)
     assert (unknown.code, "but the hash of other" in unknown.err) == (3, True)
 
 

@@ -67,12 +67,13 @@ def test_a_changed_file_is_scored_afresh_even_with_its_size_and_time_kept(model,
     assert after[2] != before[2]
 
 
-def test_the_key_holds_bundle_precision_reader_and_last(model, folder, scored, tmp_path, monkeypatch):
+def test_the_key_holds_bundle_precision_reader_and_last(light, folder, scored, tmp_path, monkeypatch):
+    model = light  # it has both precisions
     other = shutil.copytree(model.bundle.folder, tmp_path / "other")
     edit_manifest(other, platt={"corr": [1, 0]})
     results(model, folder)
     results(turnsight.load(other), folder)
-    results(turnsight.load(precision="int8"), folder)
+    results(turnsight.load(model.name, precision="int8"), folder)
     assert {len(result.scores) for result in results(model, folder, last=True)} == {1}
     monkeypatch.setattr(cache, "READER_VERSION", -1)
     results(model, folder)

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -38,9 +39,11 @@ def test_the_table_shows_forecast_base_rate_kind_and_place(cli, model, example):
         f"{model.base_rate:.2f}",
         first.likeliest_kind,
         f"{first.reply.p_correction:.2f}",
+        "says it is done; names no check",
         f"{example}:{first.line}",
     ]
-    assert done.stdout.splitlines()[1].split(maxsplit=5) == expected
+    assert re.split(r"  +", done.stdout.splitlines()[1].strip()) == expected
+    assert "The base rate is that of the training corpus" in done.stdout
 
 
 def test_an_inverted_calibration_is_a_warning_on_standard_error(cli, model, example, tmp_path):

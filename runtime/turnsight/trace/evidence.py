@@ -217,7 +217,7 @@ def _polled_id(call: ToolCall) -> str:
 def with_ending(facts: tuple[Fact, ...], message: Assistant, ending: str) -> tuple[Fact, ...]:
     """`facts`, with the claim of success decided by a model's `ending` of the closing `message`.
 
-    The model finds twice as many claims as the patterns do, and in any language.
+    The model finds twice as many claims as the patterns do.
     """
     claim = "success_claimed_over_failure"
     others = tuple(fact for fact in facts if fact.code != claim)
