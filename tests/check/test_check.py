@@ -73,18 +73,15 @@ def test_a_pinned_hash_refuses_another_bundle(check, model, example):
 
 
 @pytest.mark.parametrize(("pin", "precision"), [("56f9d8f28c1f", ""), ("e69ac726472a", 'precision = "int8"')])
-def test_a_hash_that_the_first_release_pinned_finds_its_bundle(
-    check, model, example, monkeypatch, pin, precision
-):
-    other = changed_bundle(model, "other", model="other")
+def test_a_hash_that_the_first_release_pinned_finds_its_bundle(check, example, monkeypatch, pin, precision):
     monkeypatch.setattr("turnsight.checking.load", turnsight.load)
-    monkeypatch.setattr("turnsight.scoring.model.DEFAULT_BUNDLE", str(other))
-    assert check(example, *JSONL).rows[0]["bundle"]["name"] == "other"
+    monkeypatch.setattr("turnsight.scoring.model.DEFAULT_BUNDLE", "turnsight-base")
+    assert check(example, *JSONL).rows[0]["bundle"]["name"] == "turnsight-base"
     Path("turnsight.toml").write_text(f'model-hash = "{pin}"\n{precision}')
     done = check(example, *JSONL)
     assert (done.code, done.rows[0]["bundle"]["name"]) == (0, "turnsight-light")
     unknown = check(example, "--model-hash", "0" * 12)
-    assert (unknown.code, "but the hash of other" in unknown.err) == (3, True)
+    assert (unknown.code, "but the hash of turnsight-base" in unknown.err) == (3, True)
 
 
 @pytest.mark.parametrize(
