@@ -24,7 +24,7 @@ PNPM_AGAIN = "We use pnpm here, not the other one."
 EMOJI = "Never put an emoji in a commit message."
 CHORE = "commit and push the changes"
 # For a word in a text: the probability of a standing instruction, and of a correction.
-TOPICS = {"pnpm": (0.8, 0.1), "emoji": (0.9, 0.1), "snapshot": (0.1, 0.9), "broken": (0.001, 0.9)}
+TOPICS = {"pnpm": (0.4, 0.1), "emoji": (0.5, 0.1), "snapshot": (0.1, 0.9), "broken": (0.001, 0.9)}
 
 
 def direction(seed):
@@ -116,8 +116,11 @@ def write_file(path, text, day, encoding="utf-8"):
         ("Carry out this plan\n\n# Plan\nNever delete a row.", ["Carry out this plan"]),
         ("You must follow each step of the guide. " * 50, []),
         (
-            "That looks right to me so you can push the branch, don't ever open it as a draft",
-            ["That looks right to me so you can push the branch", "don't ever open it as a draft"],
+            "That looks right to me so you can push the branch, don't ever open a pull request as a draft",
+            [
+                "That looks right to me so you can push the branch",
+                "don't ever open a pull request as a draft",
+            ],
         ),
         (
             "When you change anything in the folder of migrations, always run the linter too",

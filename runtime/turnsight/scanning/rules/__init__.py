@@ -31,9 +31,10 @@ if TYPE_CHECKING:
 
 TOP = 10
 
-# The confidence that a sentence needs, to be shown if it was said once, and if it was said again.
-_CONFIDENT_ALONE, _CONFIDENT_IF_REPEATED = 0.5, 0.35
-_COUNTS_AS_REPEAT = 0.05
+# The confidence that a sentence needs to be shown: if it was said once, if it was said in another
+# conversation too, and if it is a correction that recurs there in other words.
+_CONFIDENT_ALONE, _CONFIDENT_IF_REPEATED, _CONFIDENT_IF_CORRECTION = 0.25, 0.18, 0.08
+_COUNTS_AS_REPEAT = 0.03
 _SAME_MEANING = 0.6
 _SAME_MEANING_IN_ONE_MESSAGE = 0.4  # the next sentence often restates a rule
 _SAME_AS_A_MEMBER = 0.68  # then a new group joins that member's group
@@ -277,11 +278,10 @@ def _merge(said: Sequence[_Said]) -> list[list[_Said]]:
 def _is_worth_showing(first: _Said, others: Sequence[tuple[_Said, float]]) -> bool:
     """`others` holds each sentence that is like `first`, with its similarity."""
     repeats = [pair for pair in others if pair[0].turn.conversation != first.turn.conversation]
-    if first.confidence >= (_CONFIDENT_IF_REPEATED if repeats else _CONFIDENT_ALONE):
-        return True
-    return first.is_correction and any(
-        other.is_correction and similarity < _SAME_WORDS for other, similarity in repeats
-    )
+    recurs = any(other.is_correction and similarity < _SAME_WORDS for other, similarity in repeats)
+    if first.is_correction and recurs:
+        return first.confidence >= _CONFIDENT_IF_CORRECTION
+    return first.confidence >= (_CONFIDENT_IF_REPEATED if repeats else _CONFIDENT_ALONE)
 
 
 def _conversations(said: Iterable[_Said]) -> int:

@@ -19,7 +19,7 @@ from turnsight.scoring.results import READS_AS_CORRECTION, Score
 from turnsight.trace.events import FromPerson
 from turnsight.trace.text import CLIP_MARK
 
-VERSION = 1
+VERSION = 2
 """Raise this when the splitting or `mask` would give other sentences, or when their stored form changes."""
 
 _MAX_TYPED_BYTES = 1500  # more prose than this is a specification, a saved prompt or an agent's answer
@@ -28,7 +28,7 @@ _MAX_INTRODUCTION_BYTES = 400  # more than this before a pasted document is a pa
 _SENTENCE_BYTES = range(12, 400)
 _PASSAGE_BYTES = 260  # the transformer sees about this much of a text
 _MIN_LETTER_SHARE = 0.7
-_MIN_STANDING = 0.02  # below this, only a correction is of interest
+_MIN_STANDING = 0.01  # below this, only a correction is of interest
 # Unrelated sentences in other scripts than Latin have close vectors, so their distances are stretched.
 _CROWDING = 3
 
@@ -50,7 +50,7 @@ _SENTENCE = re.compile(rf"(?:{_CODE_SPAN}|\b(?:e\.g|i\.e|vs)\.|.)+?(?:[.!?]++(?=
 # A long sentence often runs on from a chore to a rule. One that starts with a condition must stay whole.
 _RUN_ON = re.compile(
     r"(?!.*?\b(?:if|when|whenever|before|after|once|while)\b.*,)(.{45,}?)[,;] (?:and |but )?"
-    r"((?:never|always|don'?t|do not|make sure|please) .{20,})",
+    r"((?:never|always|don'?t|do not|make sure|please) .{30,})",
     re.IGNORECASE,
 )
 
