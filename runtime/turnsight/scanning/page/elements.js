@@ -26,6 +26,10 @@ function link(selector, change, attributes, ...children) {
   return element(selector, { href: addressOf(change), "data-key": key, ...others }, ...children);
 }
 
+function withWholeDates(text) {
+  return text.split(/(\d{4}-\d\d-\d\d)/).map((part, index) => (index % 2 ? plain("time", part) : part));
+}
+
 function marked(text) {
   const words = query();
   if (!words) return text;

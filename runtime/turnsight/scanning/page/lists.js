@@ -164,7 +164,7 @@ function drawRules(matches) {
   const items = shown.map(({ text, notes, said }) => {
     const words = plain("q", marked(text));
     const dates = said.slice(0, 5).map((turn) => link("a", { turn: turn.id }, { key: `rule ${turn.id}` }, dayName(turn.day)));
-    const about = [plain("p.quiet", notes.join(" ")), plain("p.quiet.dates", "Read where:", dates)];
+    const about = [plain("p.quiet", withWholeDates(notes.join(" "))), plain("p.quiet.dates", "Open the turn of", dates)];
     return plain("li", plain("div", words, about), copyButton(`- ${text}`, words, "this rule"));
   });
   function showAll() {
