@@ -31,7 +31,9 @@ class Encoder:
         self._lock = threading.Lock()
 
     def __call__(self, events: Sequence[Event]) -> Floats:
-        texts = [render(event, self._config.max_chars) for event in events]
+        distinct = {id(event): event for event in events}  # windows overlap, and all of them have the task
+        text_of = {key: render(event, self._config.max_chars) for key, event in distinct.items()}
+        texts = text_of.values()
         with self._lock:
             vectors = {text: self._remembered[text] for text in texts if text in self._remembered}
         vectors |= self._encode([text for text in dict.fromkeys(texts) if text not in vectors])
@@ -41,7 +43,7 @@ class Encoder:
                 self._remembered.move_to_end(text)
             while len(self._remembered) > _REMEMBERED_TEXTS:
                 self._remembered.popitem(last=False)
-        return np.array([vectors[text] for text in texts])
+        return np.array([vectors[text_of[id(event)]] for event in events])
 
     def _encode(self, texts: list[str]) -> dict[str, Floats]:
         tokens = [self._tokenizer(text) for text in texts]

@@ -114,7 +114,8 @@ class Cursor:
                     self._agent_model = trace.session.model
                 yield event
 
-        for at, reply in self._turns.follow(events(), self._memory.add_old_event):
+        on_leaving = self._memory.add_old_event if self._config.summary else None
+        for at, reply in self._turns.follow(events(), on_leaving):
             if at.turn >= self._first_turn:
                 yield Pending(self._memory.snapshot(at), reply, self._agent_model)
             if reply:

@@ -149,7 +149,7 @@ def head_logits(graph: Graph, corr: Floats, grp: Floats, shape: tuple[int, int])
     rows, groups = shape
     if corr.size != rows or grp.size != rows * groups:
         raise BundleError(f"{graph.path}: it does not give one logit for `corr` and {groups} for `grp`")
-    logits = np.hstack([corr.reshape(rows, 1), grp.reshape(shape)])
+    logits = np.concatenate([corr.reshape(rows, 1), grp.reshape(shape)], axis=1)
     if not np.isfinite(logits).all():
         raise BundleError(f"{graph.path}: damaged: it gave a logit that is not a finite number")
     return list(logits.tolist())

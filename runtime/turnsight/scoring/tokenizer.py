@@ -39,9 +39,9 @@ class Tokenizer:
         ids: list[int] = self._tokenizer.encode_batch_fast([well_formed(text)])[0].ids
         return ids
 
-    def word(self, word: str) -> list[int]:
-        """Byte-level BPE's ids for lower-case ASCII letters after at most one space. It skips other steps."""
-        return [token.id for token in self._tokenizer.model.tokenize(word.replace(" ", _BYTE_LEVEL_SPACE))]
+    def bpe(self, piece: str) -> list[int]:
+        """The last step of byte-level BPE alone, for printable ASCII that is already normalised and cut."""
+        return [token.id for token in self._tokenizer.model.tokenize(piece.replace(" ", _BYTE_LEVEL_SPACE))]
 
 
 class Batching(NamedTuple):
@@ -92,7 +92,7 @@ _PIECE = re.compile(
         | .+? (?: (?<=\S)(?=[ \n]) | \Z )""",
     re.VERBOSE | re.DOTALL,
 )
-_WORD = re.compile(" ?[a-z]+")
+_NEEDS_ONLY_BPE = re.compile(" ?[!-/:-~]+")  # printable ASCII without digits, which the normaliser changes
 _MAX_PIECES, _MAX_CHARS = 200_000, 40
 
 
@@ -112,7 +112,7 @@ class Wordwise(dict[str, bytes]):
         return array("i", b"".join(map(self.__getitem__, _PIECE.findall(text))))[: self._max_len]
 
     def __missing__(self, piece: str) -> bytes:
-        tokenize = self._tokenizer.word if _WORD.fullmatch(piece) else self._tokenizer
+        tokenize = self._tokenizer.bpe if _NEEDS_ONLY_BPE.fullmatch(piece) else self._tokenizer
         ids = array("i", tokenize(piece)).tobytes()
         if len(piece) <= _MAX_CHARS:
             if len(self) >= _MAX_PIECES:

@@ -102,13 +102,20 @@ def answers_by_exit_code(command: str) -> bool:
     return "gh pr checks" in command or bool(steps and _YES_OR_NO_PROGRAM.match(" ".join(steps[-1])))
 
 
+def passed_within(command: str, line: str) -> bool:
+    """Whether every step of `command` must have passed if `line` did."""
+    steps = _all_steps(command)
+    may_hold_them = all(word in line for step in steps for word in step.split())  # quicker than parsing
+    return may_hold_them and steps <= _passed_steps(line)
+
+
 @lru_cache(maxsize=256)
-def all_steps(command: str) -> frozenset[str]:
+def _all_steps(command: str) -> frozenset[str]:
     """The text of each step of a command line. A pipeline is one step."""
     return frozenset(step for _, step in _chain(command))
 
 
-def passed_steps(command: str) -> set[str]:
+def _passed_steps(command: str) -> set[str]:
     """The steps that must have passed if the whole line did: those of its last `a && b && c`."""
     passed: set[str] = set()
     for operator, step in _chain(command):

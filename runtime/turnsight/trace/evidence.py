@@ -162,7 +162,7 @@ class TurnEvidence:
             if run := self._runs.result(event):
                 self._note(run)
                 if self._failures and run.finished and event.status == "ok" and not run.tests_failed:
-                    self._forget_passed(commands.passed_steps(run.command))
+                    self._forget_passed(run.command)
         elif isinstance(event, Assistant):
             self._closing_message = event
         elif isinstance(event, Diff):
@@ -204,9 +204,9 @@ class TurnEvidence:
             if len(self._failures) > _MAX_FAILING_COMMANDS:
                 del self._failures[next(iter(self._failures))]
 
-    def _forget_passed(self, passed: set[str]) -> None:
+    def _forget_passed(self, line: str) -> None:
         """A command has also succeeded if it passed inside a longer line, such as `a && command`."""
-        for command in [command for command in self._failures if commands.all_steps(command) <= passed]:
+        for command in [command for command in self._failures if commands.passed_within(command, line)]:
             del self._failures[command]
 
 
