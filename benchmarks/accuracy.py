@@ -48,10 +48,9 @@ def labelled_cases(model: Model, folder: Path, labels: dict[str, list[Label]]) -
 def ranking_lines(cases: Sequence[Case], baseline: Sequence[Case]) -> Iterator[str]:
     truth, groups = [case.label.correction for case in cases], [case.label.group for case in cases]
     yield f"{len(cases):,} replies of {len(set(groups))} groups, {np.mean(truth):.1%} corrections"
-    for name, ours, theirs in (
-        ("reading", *([case.reading for case in some] for some in (cases, baseline))),
-        ("forecast", *([case.score.p_correction for case in some] for some in (cases, baseline))),
-    ):
+    readings = [[case.reading for case in some] for some in (cases, baseline)]
+    forecasts = [[case.score.p_correction for case in some] for some in (cases, baseline)]
+    for name, (ours, theirs) in (("reading", readings), ("forecast", forecasts)):
         gain, (low, high) = auroc_difference(truth, ours, theirs, groups)
         figures = f"{auroc(truth, ours):.3f} against {auroc(truth, theirs):.3f}"
         yield f"{name}: AUROC {figures}, a gain of {gain:+.3f} ({low:+.3f} to {high:+.3f})"

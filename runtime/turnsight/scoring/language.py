@@ -23,7 +23,7 @@ _NOISE = (
 _CHARS_PER_TOKEN = 10  # more than any language needs, so that the text is cut by tokens and not here
 UNCUT = 100_000
 """A tokenizer's `max_len` that leaves the cutting to `prose_tokens`."""
-_REMEMBERED_TEXTS = 2048
+_REMEMBERED_MESSAGES, _REMEMBERED_ANSWERS = 512, 128
 
 
 class MessageOutputs(NamedTuple):
@@ -43,8 +43,8 @@ class Language:
         self._tokenize = Tokenizer.from_file(paths[TEXT_TOKENIZER], UNCUT)
         self._lower_layers = Graph(paths[TEXT], threads)
         self._upper_layers = Graph(paths[MESSAGE], threads)
-        self.message = lru_cache(_REMEMBERED_TEXTS)(self._message)
-        self.answer = lru_cache(_REMEMBERED_TEXTS)(self._answer)
+        self.message = lru_cache(_REMEMBERED_MESSAGES)(self._message)
+        self.answer = lru_cache(_REMEMBERED_ANSWERS)(self._answer)
 
     def _message(self, text: str) -> MessageOutputs:
         states = self._run_lower_layers(text, self.spec.message_tokens, "states")

@@ -256,7 +256,7 @@ def _merge(said: Sequence[_Said]) -> list[list[_Said]]:
     is_wording = np.array(
         [one.confidence >= _COUNTS_AS_REPEAT and not one.sentence.is_question for one in said]
     )
-    for index in np.flatnonzero(is_wording):
+    for index in np.flatnonzero(is_wording).tolist():
         if group_of[index] >= 0:
             continue
         first, similarity = said[index], vectors.similarity(vectors.take([index]))[:, 0]

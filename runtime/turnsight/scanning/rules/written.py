@@ -121,7 +121,8 @@ class InstructionFiles:
                 similarity = content.vectors.similarity(wordings).max(axis=1)
                 similarity += _SHARED_WORDS_WEIGHT * _shared_words(text, content.stems)
                 if similarity.max() >= _SAME_MEANING:
-                    written.append(self._written(file, *content.sentences[similarity.argmax()], instances))
+                    line, words = content.sentences[int(similarity.argmax())]
+                    written.append(self._written(file, line, words, instances))
         return tuple(checked), tuple(written)
 
     def _written(self, file: _File, line: int, text: str, instances: Sequence["Instance"]) -> Written:
@@ -153,7 +154,7 @@ class InstructionFiles:
 
 
 def _files_for(instances: Sequence["Instance"]) -> list[_File]:
-    files = []
+    files: list[_File] = []
     for repository in dict.fromkeys(said.repository for said in instances):
         # A repository that is known only by its remote has no folder. `//host` would use the network.
         if repository and Path(repository).is_absolute() and not re.match(r"[/\\]{2}", repository):
