@@ -124,7 +124,7 @@ def speed_text(results: dict[str, Any]) -> str:
             speed_up = str(Ratio(**load["speed_up"][name])) if name in PRECISIONS else "-"
             rows[-1] += [f"{figure(load['ms'][name])} ms", speed_up]
     return (
-        f"{_table(rows)}\n\nMean wall time for one prompt, on one thread with the model loaded. The variants "
+        f"{table(rows)}\n\nMean wall time for one prompt, on one thread with the model loaded. The variants "
         f"take turns over {results['rounds']} rounds; brackets hold the lowest and the highest round.\n"
         f"{describe(results['machine'])}"
     )
@@ -173,7 +173,7 @@ def fidelity_text(results: dict[str, Any]) -> str:
         for head, found in results["heads"].items()
     ]
     return (
-        f"{_table(rows)}\n\nOn the adapter's {results['questions']:,} held-out questions and the fp32 "
+        f"{table(rows)}\n\nOn the adapter's {results['questions']:,} held-out questions and the fp32 "
         f"model's answers, with a paired 95% interval.\n{describe(results['machine'])}"
     )
 
@@ -229,7 +229,7 @@ def cost_text(results: dict[str, Any]) -> str:
         costs = (f"{row[name]['cpu_seconds']:.2f} s, {row[name]['peak_mb']:,} MB" for name in engines)
         rows.append([f"{row['words']:,}", f"{row['tokens']:,}", *costs])
     return (
-        f"{_table(rows)}\n\nCPU time for one prompt on one thread, with the model loaded and the system "
+        f"{table(rows)}\n\nCPU time for one prompt on one thread, with the model loaded and the system "
         f"prompt cached, and the process's peak memory.\n{describe(results['machine'])}"
     )
 
@@ -242,7 +242,7 @@ def publish(section: str, results: dict[str, Any], text: str) -> None:
     print(text)
 
 
-def _table(rows: list[list[str]]) -> str:
+def table(rows: list[list[str]]) -> str:
     head, *body = (f"| {' | '.join(row)} |" for row in rows)
     return "\n".join([head, "|---" + "|--:" * (len(rows[0]) - 1) + "|", *body])
 

@@ -46,6 +46,9 @@ def test_the_shortcuts_give_what_reading_the_whole_text_gives(language_models, a
         assert completion.cut_off == (len(tokens) == 5)
         assert completion.logprobs == pytest.approx(logprobs, abs=1e-3)
         np.testing.assert_allclose(completion.hidden, model.published_hidden_state(prompt), atol=1e-3)
+        if tokens:  # the last token of an answer that was cut off is never run
+            middle = model.all_hidden_states(prompt + tokens[:4])[model.middle_layer][0, len(prompt) :]
+            np.testing.assert_allclose(completion.middle, middle.mean(0), atol=1e-3)
 
 
 def test_a_model_without_a_chat_template_answers_on_one_line(language_models):

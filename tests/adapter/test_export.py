@@ -72,6 +72,13 @@ def test_an_architecture_without_attention_is_refused(export, published, languag
         export(published.folder, language_models["mamba"])
 
 
+def test_a_bundle_is_joined_with_its_base_as_its_checkpoint_is(
+    export, head_bundle, full_bundle, language_models
+):
+    joined = load_adapter(export(head_bundle, language_models["llama"]))
+    assert joined.score("Why?") == load_adapter(full_bundle).score("Why?")
+
+
 def test_the_base_graph_ends_at_the_hidden_state(full_bundle, language_models):
     graph = onnx.load(full_bundle / "base.onnx").graph
     vocabulary = transformers.AutoConfig.from_pretrained(language_models["llama"]).vocab_size
@@ -133,6 +140,9 @@ def test_other_tensors_are_refused(publish, export, change, cause):
         ({"layer": 12}, "layer 12"),
         ({"thresholds": {"escalate": 0.1}}, "order"),
         ({"calibration": 3}, "damaged"),
+        ({"turnsight_version": 3}, "adapter version 3 is unknown"),
+        ({"probes": [{"messages": [{}], "state": "AAA="}] * 2}, "each of 32 finite numbers"),
+        ({"fallback_head": {"bias": 0}}, "domain.safetensors: missing"),
     ],
 )
 def test_settings_that_the_runtime_cannot_honour_are_refused(publish, export, config, cause):

@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
+import torch
 
 from turnsight_export.adapter.answers import Answer
+from turnsight_export.adapter.domain import fit_domain
 from turnsight_export.adapter.fitting import fit_heads
 from turnsight_export.adapter.gain import Estimate, measure_gain, risks, share
 from turnsight_export.adapter.leaderboard import standings
@@ -54,11 +56,23 @@ def test_an_adapter_that_learns_only_noise_is_not_worth_using():
     assert figures["views"]["pooled"]["auroc"]["adapter"]["value"] == pytest.approx(0.5, abs=0.07)
 
 
+@pytest.mark.parametrize("labelled", [True, False])
+def test_new_topics_are_flagged_and_about_one_known_prompt_in_twenty(labelled):
+    random = np.random.default_rng(0)
+    centres = 2 * random.normal(size=(16, 64))
+
+    def draw(topics):
+        return torch.tensor(centres[topics] + random.normal(size=(len(topics), 64))).float()
+
+    topics = np.arange(600) % 10
+    domain = fit_domain(draw(topics), list(map(str, topics * labelled)), torch.arange(600) // 120)
+    assert 0.01 < (domain(draw(topics)) > 1).float().mean() < 0.08
+    assert (domain(draw(10 + topics % 6)) > 1).float().mean() > 0.95
+
+
 def test_the_same_seed_gives_the_same_heads():
     answers = simulated(40, state=2)
-    first, again, other = (
-        fit_heads(answers, seed).p_wrong(answers)["adapter"].tolist() for seed in (0, 0, 1)
-    )
+    first, again, other = (fit_heads(answers, seed).scores(answers)["adapter"].tolist() for seed in (0, 0, 1))
     assert first == again != other
 
 

@@ -9,7 +9,7 @@ import time
 import pytest
 
 from benchmarks.llama_cpp import FOR_ADAPTERS, gguf_file, llama_server, program
-from turnsight import InputError, ServerError, load_adapter
+from turnsight import AdapterWarning, InputError, ServerError, load_adapter
 from turnsight.adapter.inputs import as_messages
 from turnsight.adapter.servers import connect
 from turnsight_export.adapter.language_model import LanguageModel
@@ -56,7 +56,8 @@ def assert_agrees_with_pytorch(adapter, in_pytorch):
 def test_llama_server_agrees_with_pytorch_whatever_its_sampling(smollm2, in_pytorch):
     sampling = ("--temp", "2", "--repeat-penalty", "3")
     with llama_server(smollm2, *FOR_ADAPTERS, *sampling, "-c", "256") as server:
-        adapter = load_adapter(server=server.url)
+        with pytest.warns(AdapterWarning, match=r"shift 0\.[01]"):
+            adapter = load_adapter(server=server.url)
         assert_agrees_with_pytorch(adapter, in_pytorch)
         with pytest.raises(InputError, match="context size"):
             adapter.score("word " * 400)

@@ -25,6 +25,7 @@ def test_a_prompt_and_its_message_list_agree(adapter_command, full_bundle, tmp_p
         result = adapter_command("score", *arguments, "--model", full_bundle, "--escalate-at", 0)
         assert result.out.splitlines()[1].split()[:2] == [f"{p_wrong:.3f}", "escalate"]
         assert "no calibration" in result.err
+        assert "cannot tell whether a prompt is off-topic" in result.err
 
 
 @pytest.mark.parametrize(

@@ -84,6 +84,8 @@ def test_what_a_bundle_lacks_is_named(full_bundle, tmp_path):
         load_adapter(full_bundle, precision="int8")
     with pytest.raises(InputError, match="no answer head"):
         load_adapter(full_bundle).score_hidden(STATES[0], [-0.1])
+    with pytest.raises(InputError, match="no answer-state head"):
+        load_adapter(full_bundle).score("Why?", [-0.1], "Because.")
     for manifest, cause in [
         ({}, "holds no adapter"),
         ({"adapter": {}}, "missing required field"),

@@ -7,11 +7,14 @@ import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import msgspec
+import numpy as np
 import pytest
 import torch
 
-from turnsight import AdapterWarning, InputError, ServerError, load_adapter
+from turnsight import AdapterWarning, ExportError, InputError, ServerError, load_adapter
 from turnsight.adapter.spec import FEATURES
+from turnsight_export.adapter.answers import take_probes
 from turnsight_export.adapter.language_model import LanguageModel
 
 pytestmark = pytest.mark.filterwarnings("ignore::turnsight.AdapterWarning")
@@ -155,6 +158,55 @@ def test_wrong_pooling_is_refused_for_scoring_and_training(
     for arguments in (["score", "Why?", "--model", head_bundle], ["train", "--out", tmp_path / "adapter"]):
         result = adapter_command(*arguments, "--server", server.url)
         assert (result.code, result.out, "--pooling last" in result.err) == (3, "", True)
+
+
+@pytest.fixture(scope="module")
+def with_probes(publish, export, model):
+    return export(publish(turnsight_version=2, probes=msgspec.to_builtins(take_probes(model, None))).folder)
+
+
+@pytest.mark.filterwarnings("error::turnsight.AdapterWarning")
+def test_probes_accept_the_right_states_at_any_scale_in_silence(server, with_probes, model):
+    adapter = load_adapter(with_probes, server=server.url)
+    assert adapter.check(lambda chat: model.hidden_state(chat) * 7).shift < 0.01
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"), [({"layer": 1}, "another model, layer"), ({"pooling": "mean"}, "--pooling last")]
+)
+def test_probes_refuse_another_layer_or_pooling(server, with_probes, change, cause):
+    vars(server).update(change)
+    with pytest.raises(ServerError, match=cause):
+        load_adapter(with_probes, server=server.url)
+
+
+def test_probes_refuse_another_model_of_the_same_width(server, with_probes, language_models, export):
+    server.model = LanguageModel(language_models["gpt2"])
+    with pytest.raises(ServerError, match=r"it runs tiny\.gguf, and the hidden states are not those"):
+        load_adapter(with_probes, server=server.url)
+    with pytest.raises(ExportError, match="its hidden states are not those"):
+        export(with_probes, language_models["gpt2"])
+
+
+def test_probes_warn_of_rounded_weights_with_the_measured_change(server, with_probes, language_models):
+    exact = load_adapter(with_probes, server=server.url)
+    chats = [probe.messages for probe in exact.spec.probes]
+    before = [exact.score(chat).p_wrong for chat in chats]
+    server.model = LanguageModel(language_models["llama"])
+    for weights in server.model.network.parameters():
+        weights.copy_((weights * 50).round() / 50)
+    change = np.abs(np.subtract([exact.score(chat).p_wrong for chat in chats], before)).mean()
+    with pytest.warns(AdapterWarning, match=f"p_wrong moves by {change:.3f}"):
+        load_adapter(with_probes, server=server.url)
+
+
+def test_training_does_not_resume_with_other_weights_of_the_same_name(
+    adapter_command, server, language_models, tmp_path
+):
+    command = ("train", "--server", server.url, "--max-questions", 3, "--out", tmp_path / "adapter")
+    assert "0 right" in adapter_command(*command).err
+    server.model = LanguageModel(language_models["gpt2"])
+    assert "holds the answers of other weights named tiny" in adapter_command(*command).err
 
 
 def test_a_model_of_another_width_is_refused(server):

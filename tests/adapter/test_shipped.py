@@ -30,6 +30,24 @@ def test_an_unsure_answer_raises_the_risk(adapter_command, tmp_path):
     assert (sure["head"], sure["calibrated"]) == ("answer", True)
 
 
+def test_an_off_topic_state_has_no_estimate_until_its_answer_is_known(adapter_command, tmp_path):
+    adapter, states = load_adapter(), np.random.default_rng(0).normal(size=(2, 576))
+    before = adapter.score_hidden(states[0])
+    assert (before.in_domain, before.has_estimate, before.calibrated, before.action) == (
+        False,
+        False,
+        False,
+        "double-check",
+    )
+    after, other = (adapter.score_hidden(state, [-0.01, -0.02]) for state in states)
+    assert (after.in_domain, after.has_estimate, after.action) == (False, True, "answer")
+    assert after == other  # the state plays no part
+    np.save(path := tmp_path / "state.npy", states[0])
+    result = adapter_command("score", "--hidden", path)
+    assert result.out.splitlines()[1].split()[:3] == ["-", "no", "estimate"]
+    assert "no estimate worth acting on" in result.err
+
+
 def test_a_prompt_without_the_base_model_names_the_command_that_exports_it(adapter_command):
     result = adapter_command("score", "Why?")
     assert (result.code, result.err.count("\n")) == (3, 1)
@@ -53,6 +71,7 @@ def test_the_published_leaderboard_is_of_this_checkpoint_and_this_page():
 
 @pytest.mark.slow
 def test_the_real_model_is_trusted_only_with_what_it_knows(export):
-    adapter = load_adapter(export(CHECKPOINT, "HuggingFaceTB/SmolLM2-135M-Instruct"))
+    adapter = load_adapter(export(Path("smollm2-135m-adapter"), "HuggingFaceTB/SmolLM2-135M-Instruct"))
     assert adapter.score("What is the capital of France?").action == "answer"
-    assert adapter.score("Who was the third mayor of the village of Oberwil?").action == "escalate"
+    assert adapter.score("In which city are the headquarters of Oberwil Textiles?").action == "escalate"
+    assert not adapter.score("Hello!").has_estimate

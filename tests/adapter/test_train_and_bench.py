@@ -61,7 +61,7 @@ def test_a_trained_adapter_scores_in_the_runtime_as_it_did_in_training(
         f"{n}.{p}" for n in "014" for p in ("weight", "bias")
     }
 
-    adapter, asked = load_adapter(export(out, model)), read_questions(questions)
+    adapter, asked = load_adapter(bundle := export(out, model)), read_questions(questions)
     test = [
         (one, answer) for one, answer, held in zip(asked, answers, held_out(asked, 0), strict=True) if held
     ]
@@ -71,6 +71,31 @@ def test_a_trained_adapter_scores_in_the_runtime_as_it_did_in_training(
     reported = json.loads((out / "results.json").read_text())["views"]["pooled"]["auroc"]
     assert auroc(wrong, before) == pytest.approx(reported["adapter"]["value"], abs=1e-4)
     assert auroc(wrong, after) == pytest.approx(reported["answer_head"]["value"], abs=1e-4)
+    read = [adapter.score_hidden(answer.hidden, answer.logprobs, answer.middle).p_wrong for _, answer in test]
+    assert auroc(wrong, read) == pytest.approx(reported["answer_state_head"]["value"], abs=1e-4)
+    tiny = LanguageModel(model)
+    prompt, answer = (
+        tiny.prompt(adapter.messages("Why?")),
+        tiny.tokenizer.encode("No idea.", add_special_tokens=False),
+    )
+    states = tiny.all_hidden_states(prompt + answer)
+    expected = adapter.score_hidden(
+        states[-1][0, len(prompt) - 1], [-1], states[tiny.middle_layer][0, len(prompt) :].mean(0)
+    )
+    options = ("--logprobs=-1", "--answer-text", "No idea.", "--model", bundle, "--format", "jsonl")
+    (row,) = adapter_command("score", "Why?", *options).rows
+    assert (row["head"], row["p_wrong"]) == ("answer-state", pytest.approx(expected.p_wrong, abs=1e-4))
+    for arguments, cause in [
+        ((None, "No."), "which are missing"),
+        (([-1], ""), "empty"),
+        (([-1], 7), "a text"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            adapter.score("Why?", *arguments)
+    flagged = [not adapter.score(one.question).in_domain for one, _ in test]
+    off_topic = json.loads((out / "results.json").read_text())["off_topic"]
+    assert np.mean(flagged) == pytest.approx(off_topic["trained_domains"]["value"], abs=1e-4)
+    assert adapter.check(adapter.backbone().hidden_state).shift < 0.01
     for logprobs, cause in [([], "for each token"), ([0.5], "above 0"), ([np.nan], "NaN")]:
         with pytest.raises(InputError, match=cause):
             adapter.score("Why?", logprobs)

@@ -12,10 +12,12 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 from tqdm import tqdm
 
 from turnsight.adapter.inputs import as_messages
+from turnsight.adapter.probes import Probe, shift
 from turnsight.adapter.scorer import TIMEOUT
 from turnsight.bundle.graph import Floats
 from turnsight.errors import ExportError, InputError, first_line
@@ -25,6 +27,14 @@ from turnsight_export.adapter.served_model import Model, Prompts
 CUT_OFF_SHARE = 0.1
 FIRST_LIMIT = 32
 JOURNAL = "journal.sqlite"
+MAX_RESUME_SHIFT = 0.2  # a quantised model's states vary a little with the server's batches
+# An adapter is shared with its probes, so they are never taken from the user's questions.
+PROBE_QUESTIONS = (
+    "Which river flows through Vienna?",
+    'What is the plural of "goose"?',
+    "Who wrote the novel Middlemarch?",
+    "How many legs does a spider have?",
+)
 
 Record = dict[str, Any]
 
@@ -53,6 +63,28 @@ class Answer:
     cut_off: bool
     hidden: Floats
     logprobs: list[float]
+    middle: Floats | None = None
+
+
+def take_probes(model: Model, system_prompt: str | None) -> list[Probe]:
+    chats = [as_messages(question, system_prompt) for question in PROBE_QUESTIONS]
+    return [Probe.of(chat, model.hidden_state(chat)) for chat in chats]
+
+
+def require_same_model(model: Model, probes: list[Probe], work: Path) -> None:
+    """Refuse to resume with other weights. llama-server tells only the name of their file."""
+    journal = Journal(work, model.fingerprint)
+    inputs = [["probe", probe.messages] for probe in probes]
+    kept = journal.results(
+        "", inputs, lambda rows: [msgspec.to_builtins(probes[row]) for row in rows], lambda rows: [rows]
+    )
+    if (
+        shift(msgspec.convert(kept, list[Probe]), np.stack([one.hidden() for one in probes]))
+        > MAX_RESUME_SHIFT
+    ):
+        raise ExportError(
+            f"{work}: holds the answers of other weights named {model.name}; choose another --work"
+        )
 
 
 def answer_questions(model: Model, questions: Sequence[Question], settings: Settings) -> list[Answer]:
@@ -92,7 +124,8 @@ def _complete(model: Model, prompts: Prompts, limit: int, settings: Settings) ->
             {
                 "text": completion.text,
                 "cut_off": completion.cut_off,
-                "hidden": base64.b64encode(completion.hidden.astype("<f4").tobytes()).decode(),
+                "hidden": _encoded(completion.hidden),
+                "middle": None if completion.middle is None else _encoded(completion.middle),
                 "logprobs": completion.logprobs,
             }
             for completion in decoder().complete([prompts[index] for index in batch], limit)
@@ -105,9 +138,25 @@ def _complete(model: Model, prompts: Prompts, limit: int, settings: Settings) ->
 
 
 def _graded(question: Question, record: Record) -> Answer:
-    hidden = np.frombuffer(base64.b64decode(record["hidden"]), dtype="<f4")
     wrong = not is_right(record["text"], question.answers)
-    return Answer(question, record["text"], wrong, record["cut_off"], hidden, record["logprobs"])
+    middle = _decoded(record["middle"]) if record.get("middle") else None  # earlier releases kept none
+    return Answer(
+        question,
+        record["text"],
+        wrong,
+        record["cut_off"],
+        _decoded(record["hidden"]),
+        record["logprobs"],
+        middle,
+    )
+
+
+def _encoded(state: Floats) -> str:
+    return base64.b64encode(state.astype("<f4").tobytes()).decode()
+
+
+def _decoded(text: str) -> Floats:
+    return np.frombuffer(base64.b64decode(text), dtype="<f4")
 
 
 class Journal:
@@ -132,7 +181,9 @@ class Journal:
                 database.execute("CREATE TABLE IF NOT EXISTS results (key BLOB PRIMARY KEY, record TEXT)")
                 records = [_look_up(database, key) for key in keys]
                 missing = [index for index, record in enumerate(records) if not record]
-                with tqdm(desc=title, total=len(keys), initial=len(keys) - len(missing)) as progress:
+                with tqdm(
+                    desc=title, total=len(keys), initial=len(keys) - len(missing), disable=not title
+                ) as progress:
                     for batch in batches(missing):
                         for index, record in zip(batch, compute(batch), strict=True):
                             records[index] = record

@@ -42,9 +42,9 @@ class LastHiddenState(nn.Module):
     the runtime can pass the filled part of one array and copy nothing.
     """
 
-    def __init__(self, network: Any) -> None:
+    def __init__(self, network: Any, middle_layer: int | None) -> None:
         super().__init__()
-        self.body = network.base_model
+        self.body, self.middle_layer = network.base_model, middle_layer
         self.cache_name = cache_argument(self.body)
 
     def forward(self, input_ids: torch.Tensor, past: torch.Tensor | None = None) -> tuple[torch.Tensor, ...]:
@@ -60,12 +60,18 @@ class LastHiddenState(nn.Module):
         # Without a mask, transformers looks for packed sequences with an operator that ONNX lacks.
         mask = input_ids.new_ones(batch, length)
         output = self.body(
-            input_ids=input_ids, attention_mask=mask, use_cache=True, **{self.cache_name: cache}
+            input_ids=input_ids,
+            attention_mask=mask,
+            use_cache=True,
+            output_hidden_states=True,
+            **{self.cache_name: cache},
         )
-        return output[0][:, -1], torch.stack([part[0].transpose(0, 1) for part in cache.added], dim=1)
+        present = torch.stack([part[0].transpose(0, 1) for part in cache.added], dim=1)
+        middle = [output.hidden_states[self.middle_layer]] if self.middle_layer else []
+        return output[0][:, -1], present, *middle
 
 
-def export_base(model: LanguageModel, folder: Path) -> BaseSpec:
+def export_base(model: LanguageModel, folder: Path, middle_layer: int | None) -> BaseSpec:
     tokenizer = getattr(model.tokenizer, "backend_tokenizer", None)
     if tokenizer is None:
         raise ExportError(f"{model.name}: its tokenizer has no form that the tokenizers library can run")
@@ -73,7 +79,7 @@ def export_base(model: LanguageModel, folder: Path) -> BaseSpec:
     (folder / BASE_TEMPLATE).write_bytes(model.tokenizer.get_chat_template().encode())
     ids, module = (
         torch.tensor([model.token_ids([{"role": "user", "content": "Why?"}])]),
-        LastHiddenState(model.network),
+        LastHiddenState(model.network, middle_layer),
     )
     try:
         past = module(ids[:, :3])[1]
@@ -82,10 +88,14 @@ def export_base(model: LanguageModel, folder: Path) -> BaseSpec:
             f"{model.name}: this architecture does not export ({first_line(error)}); use a server instead"
         ) from error
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        axes = {"input_ids": {1: "tokens"}, "past": {0: "past_tokens"}, "present": {0: "tokens"}}
-        write_graph(
-            module, {"input_ids": ids, "past": past}, ["hidden", "present"], Path(scratch, GRAPH), axes
-        )
+        axes = {
+            "input_ids": {1: "tokens"},
+            "past": {0: "past_tokens"},
+            "present": {0: "tokens"},
+            "middle": {1: "tokens"},
+        }
+        outputs = ["hidden", "present", "middle"] if middle_layer else ["hidden", "present"]
+        write_graph(module, {"input_ids": ids, "past": past}, outputs, Path(scratch, GRAPH), axes)
         large = sum(path.stat().st_size for path in Path(scratch).iterdir()) > MAX_INLINE_BYTES
         graph = onnx.load(Path(scratch, GRAPH))
     # An empty default makes `past` optional.

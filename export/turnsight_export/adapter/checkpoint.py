@@ -11,10 +11,12 @@ from torch import nn
 
 from turnsight.bundle.folder import read_json_object
 from turnsight.errors import BundleError, first_line
+from turnsight_export.adapter.domain import DomainDistance
 from turnsight_export.staging import write_json
 
 WEIGHTS = "adapter.safetensors"
 CONFIG = "config.json"
+DOMAIN = "domain.safetensors"  # ours, so that the other two files keep the published layout
 # The published releases name their base model under a key that is not documented.
 _BASE_MODEL_KEYS = ("base_model", "base_model_name_or_path", "base_model_id", "base", "model_id", "model")
 
@@ -32,6 +34,7 @@ class Checkpoint:
     head: nn.Module
     width: int
     config: dict[str, Any]
+    domain: DomainDistance | None = None
 
     @classmethod
     def read(cls, folder: Path) -> Self:
@@ -46,10 +49,13 @@ class Checkpoint:
         inner, width = tensors["1.weight"].shape
         head = _filled(new_head(width, inner), tensors, folder / WEIGHTS)
         config = read_json_object(folder / CONFIG) if (folder / CONFIG).exists() else {}
-        return cls(head, width, config)
+        domain = _read_domain(folder / DOMAIN, width) if config.get("fallback_head") else None
+        return cls(head, width, config, domain)
 
     def write(self, folder: Path) -> None:
         (folder / WEIGHTS).write_bytes(save(self.head.state_dict()))
+        if self.domain is not None:
+            (folder / DOMAIN).write_bytes(save(self.domain.tensors.state_dict()))
         write_json(folder / CONFIG, self.config)
 
     @property
@@ -64,6 +70,17 @@ def _read_tensors(path: Path) -> dict[str, torch.Tensor]:
         return {name: tensor.float() for name, tensor in load_file(path).items()}
     except (OSError, SafetensorError) as error:
         raise BundleError(f"{path}: damaged: {first_line(error)}") from error
+
+
+def _read_domain(path: Path, width: int) -> DomainDistance:
+    try:
+        domain = DomainDistance(_read_tensors(path))
+        finite = domain(torch.arange(float(width))[None]).isfinite().all()
+    except (AttributeError, KeyError, IndexError, RuntimeError) as error:
+        raise BundleError(f"{path}: damaged: {first_line(error)}") from error
+    if not finite:
+        raise BundleError(f"{path}: damaged: it holds NaN or infinite values")
+    return domain
 
 
 def _filled(head: nn.Module, tensors: dict[str, torch.Tensor], path: Path) -> nn.Module:

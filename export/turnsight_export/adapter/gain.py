@@ -54,19 +54,25 @@ def measure_gain(
     wrong = np.array([answer.wrong for answer in test])
     domains = np.array([answer.question.domain for answer in test])
     baselines = {name: np.array([-of(one.logprobs) for one in test]) for name, of in CONFIDENCES.items()}
-    probabilities = heads.p_wrong(test)
+    probabilities = heads.scores(test)
+    off_topic = {"trained_domains": asdict(share(probabilities.pop("off_topic").tolist()))}
     scores = baselines | {"domain_only": _domain_error_rates(training, test)} | probabilities
     views = {"pooled": _compare(wrong, scores, seed)}
     if len(set(domains)) > 1:
         views["within_domains"] = _compare(wrong, scores, seed, domains)
         with suppress(TooFewAnswersError):
-            views["unseen_domains"] = _compare(wrong, baselines | _unseen(training, test, seed), seed)
+            unseen = _unseen(training, test, seed, heads.answer_state.layer if heads.answer_state else None)
+            off_topic["unseen_domains"] = asdict(share(unseen.pop("off_topic").tolist()))
+            folds = unseen.pop("fold")
+            views["unseen_domains"] = _compare(wrong, baselines | unseen, seed)
+            views["unseen_domains_by_fold"] = _compare(wrong, baselines | unseen, seed, folds)
     return {
         "trained_on": len(training),
         "held_out": len(test),
         "error_rate": round(float(wrong.mean()), 4),
         "worth_using": views["pooled"]["gain"]["value"] > 0,
         "views": {name: view for name, view in views.items() if view},
+        "off_topic": off_topic,
         "risk_coverage": {"coverage": COVERAGES, **{name: risks(wrong, one) for name, one in scores.items()}},
         "actions": {name: _actions(wrong, p_wrong) for name, p_wrong in probabilities.items()},
     }
@@ -81,7 +87,7 @@ def risks(wrong: NDArray[np.bool_], scores: NDArray[np.float64]) -> list[float]:
 
 
 def _compare(
-    wrong: NDArray[np.bool_], scores: Scores, seed: int, groups: NDArray[np.str_] | None = None
+    wrong: NDArray[np.bool_], scores: Scores, seed: int, groups: NDArray[Any] | None = None
 ) -> dict[str, Any]:
     draws = {
         name: bootstrap_auroc(wrong, values, within=groups, seed=seed) for name, values in scores.items()
@@ -94,7 +100,7 @@ def _compare(
         "auroc": {name: estimate(one) for name, one in draws.items()},
         "gain": estimate(draws["adapter"] - draws[OWN_CONFIDENCE]),
         "best_confidence": best,
-        "answer_head_gain": estimate(draws["answer_head"] - draws[best]),
+        **{f"{name}_gain": estimate(draws[name] - draws[best]) for name in draws if name.endswith("_head")},
     }
 
 
@@ -117,16 +123,22 @@ def _domain_error_rates(training: Sequence[Answer], test: Sequence[Answer]) -> N
     return np.array([rates.get(answer.question.domain, overall) for answer in test])
 
 
-def _unseen(training: Sequence[Answer], test: Sequence[Answer], seed: int) -> Scores:
-    """Each test answer's scores from heads that were fitted without its domain."""
+def _unseen(
+    training: Sequence[Answer], test: Sequence[Answer], seed: int, middle_layer: int | None
+) -> Scores:
+    """Each test answer's scores from heads that were fitted without its domain, and the fold of those."""
     domains = sorted(
         {answer.question.domain for answer in test}, key=lambda name: stable_hash(name, "domain", seed)
     )
-    scores: Scores = {}
-    for left_out in filter(None, (domains[fold::FOLDS] for fold in range(FOLDS))):
-        heads = fit_heads([answer for answer in training if answer.question.domain not in left_out], seed)
+    scores: Scores = {"fold": np.zeros(len(test))}
+    for fold in range(min(FOLDS, len(domains))):
+        left_out = domains[fold::FOLDS]
+        heads = fit_heads(
+            [answer for answer in training if answer.question.domain not in left_out], seed, middle_layer
+        )
         rows = [row for row, answer in enumerate(test) if answer.question.domain in left_out]
-        for name, p_wrong in heads.p_wrong([test[row] for row in rows]).items():
+        scores["fold"][rows] = fold
+        for name, p_wrong in heads.scores([test[row] for row in rows]).items():
             scores.setdefault(name, np.zeros(len(test)))[rows] = p_wrong
     return scores
 

@@ -51,6 +51,7 @@ class LanguageModel:
             self.tokenizer.chat_template = PLAIN_TEMPLATE
         config = self.network.config.get_text_config()
         self.context_length: int | None = getattr(config, "max_position_embeddings", None)
+        self.middle_layer: int = config.num_hidden_layers // 2 + 1
 
     @cached_property
     def fingerprint(self) -> str:
@@ -93,11 +94,15 @@ class LanguageModel:
         return len(prompt)
 
     @torch.inference_mode()
+    def all_hidden_states(self, ids: Sequence[int]) -> Sequence[torch.Tensor]:
+        states: Sequence[torch.Tensor] = self.network(
+            input_ids=torch.tensor([ids]), output_hidden_states=True
+        ).hidden_states
+        return states
+
     def published_hidden_state(self, ids: Sequence[int]) -> torch.Tensor:
         """The adapter's input by the published recipe, which everything faster is checked against."""
-        output = self.network(input_ids=torch.tensor([ids]), output_hidden_states=True)
-        state: torch.Tensor = output.hidden_states[-1][0, -1]
-        return state
+        return self.all_hidden_states(ids)[-1][0, -1]
 
 
 @dataclass(frozen=True)
@@ -106,6 +111,7 @@ class Completion:
     text: str
     logprobs: list[float]  # without the token that ended the answer, unless the answer is empty
     cut_off: bool
+    middle: Floats | None = None  # the middle layer's mean state over the answer; a server does not give it
 
 
 class Decoder:
@@ -142,11 +148,13 @@ class Decoder:
         hidden = output.hidden_states[-1][:, -1].numpy().copy()
         tokens: list[list[int]] = [[] for _ in batch]
         logprobs: list[list[float]] = [[] for _ in batch]
+        middles: list[list[torch.Tensor]] = [[] for _ in batch]
         running = list(range(len(batch)))
         for step in range(1, max_new_tokens + 1):
             best, chosen = output.logits[:, -1].log_softmax(-1).max(-1)
             kept = []
             for slot, row in enumerate(running):
+                middles[row].append(output.hidden_states[self._model.middle_layer][slot, -1].clone())
                 if (token := int(chosen[slot])) not in self._model.end_tokens:
                     tokens[row].append(token)
                     kept.append(slot)
@@ -157,14 +165,21 @@ class Decoder:
             if not running or step == max_new_tokens:
                 break
             if (cache := output.get(self._cache_name)) is None:
-                output = self._forward(torch.tensor([[*batch[row], *tokens[row]] for row in running]), None)
+                output = self._forward(
+                    torch.tensor([[*batch[row], *tokens[row]] for row in running]),
+                    None,
+                    output_hidden_states=True,
+                )
                 continue
             if some_ended:
                 cache.reorder_cache(torch.tensor(kept))
-            output = self._forward(chosen[kept, None], cache)
+            output = self._forward(chosen[kept, None], cache, output_hidden_states=True)
+        # The first state is the prompt's, which only an empty answer needs.
+        means = [torch.stack(states[1:] or states).mean(0).numpy() for states in middles]
         texts = [self._model.tokenizer.decode(answer, skip_special_tokens=True) for answer in tokens]
         return [
-            Completion(hidden[row], texts[row], logprobs[row], row in running) for row in range(len(batch))
+            Completion(hidden[row], texts[row], logprobs[row], row in running, means[row])
+            for row in range(len(batch))
         ]
 
     def _prefill(self, batch: Sequence[Tokens], **options: bool) -> Any:

@@ -13,8 +13,19 @@ SCORES = {
     "domain_only": "The domain's error rate alone",
     "adapter": "Adapter, before the answer",
     "answer_head": "Answer head, after it",
+    "answer_state_head": "Answer-state head, which also reads it",
 }
-VIEWS = {"pooled": "Pooled", "within_domains": "Within domains", "unseen_domains": "Unseen domains"}
+GAINS = {
+    "gain": "Adapter minus own confidence",
+    "answer_head_gain": "Answer head minus best log-probability",
+    "answer_state_head_gain": "Answer-state head minus best log-probability",
+}
+VIEWS = {
+    "pooled": "Pooled",
+    "within_domains": "Within domains",
+    "unseen_domains": "Unseen domains",
+    "unseen_domains_by_fold": "Unseen, by fold",
+}
 
 
 def interval(estimate: Mapping[str, float], sign: str = "") -> str:
@@ -54,16 +65,26 @@ def adapter_lines(adapter: Mapping[str, Any]) -> Iterator[str]:
     )
     views = adapter["views"].values()
     rows = [("AUROC", [VIEWS[name] for name in adapter["views"]])]
-    for name, label in SCORES.items():
-        rows.append(
-            (label, [f"{it['auroc'][name]['value']:.3f}" if name in it["auroc"] else "-" for it in views])
-        )
-    rows.append(("Adapter's gain over own confidence", [interval(view["gain"], "+") for view in views]))
-    rows.append(
-        ("Answer head's over the best confidence", [interval(it["answer_head_gain"], "+") for it in views])
-    )
+    pooled = adapter["views"]["pooled"]
+    rows += [
+        (label, [f"{view['auroc'][name]['value']:.3f}" if name in view["auroc"] else "-" for view in views])
+        for name, label in SCORES.items()
+        if name in pooled["auroc"]
+    ]
+    rows += [
+        (label, [interval(view[key], "+") for view in views]) for key, label in GAINS.items() if key in pooled
+    ]
     for label, cells in rows:
-        yield f"  {label:<45}{''.join(f'{cell:<27}' for cell in cells)}".rstrip()
+        yield f"  {label:<46}{''.join(f'{cell:<27}' for cell in cells)}".rstrip()
+    if flagged := off_topic(adapter):
+        yield f"  {flagged}"
+
+
+def off_topic(adapter: Mapping[str, Any]) -> str:
+    """An entry from an earlier release has no such figures."""
+    names = {"trained_domains": "the domains of training", "unseen_domains": "unseen domains"}
+    shares = [f"{one['value']:.1%} in {names[key]}" for key, one in adapter.get("off_topic", {}).items()]
+    return f"Flagged as off-topic: {', and '.join(shares)}." if shares else ""
 
 
 def leaderboard_lines(board: Mapping[str, Any]) -> Iterator[str]:
@@ -88,6 +109,8 @@ def leaderboard_lines(board: Mapping[str, Any]) -> Iterator[str]:
 
 def render_page(board: Mapping[str, Any]) -> str:
     jinja = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-    jinja.filters.update(interval=interval, rank=rank, verdict=verdict, against_chance=against_chance)
+    jinja.filters.update(
+        interval=interval, rank=rank, verdict=verdict, off_topic=off_topic, against_chance=against_chance
+    )
     template = jinja.from_string(files(__package__).joinpath("page.html.jinja").read_text(encoding="utf-8"))
-    return template.render(board, scores=SCORES, views=VIEWS) + "\n"
+    return template.render(board, scores=SCORES, views=VIEWS, gains=GAINS) + "\n"

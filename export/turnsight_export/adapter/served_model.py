@@ -16,7 +16,7 @@ class ServedModel:
     """Its prompts are texts. The server splits them into tokens, limits their length and ends the answers."""
 
     is_plain = False
-    context_length = None
+    context_length = middle_layer = None
     end_tokens: frozenset[int] = frozenset()
 
     def __init__(self, server: Server, name: str | None = None) -> None:

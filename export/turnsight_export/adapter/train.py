@@ -10,10 +10,16 @@ from typing import Any
 import msgspec
 
 from turnsight.adapter.servers import connect
-from turnsight.adapter.spec import LAYER, POSITION, Thresholds
+from turnsight.adapter.spec import LAYER, POSITION, VERSION, Thresholds
 from turnsight.errors import ExportError, InputError
 from turnsight_export.adapter import leaderboard
-from turnsight_export.adapter.answers import CUT_OFF_SHARE, Settings, answer_questions
+from turnsight_export.adapter.answers import (
+    CUT_OFF_SHARE,
+    Settings,
+    answer_questions,
+    require_same_model,
+    take_probes,
+)
 from turnsight_export.adapter.checkpoint import WEIGHTS, Checkpoint
 from turnsight_export.adapter.fitting import TooFewAnswersError, fit_heads, require_both_outcomes
 from turnsight_export.adapter.gain import measure_gain
@@ -66,6 +72,8 @@ def train_on(
     asked = sample(questions, settings.max_questions, settings.seed)
     if giveaways := sum(is_right(one.question, one.answers) for one in asked):
         notify(f"{giveaways:,} of the questions hold their own answer, so repeating one is graded as right")
+    probes = take_probes(model, settings.system_prompt)
+    require_same_model(model, probes, settings.work)
     answers = answer_questions(model, asked, settings)
     if (cut_off := fmean(answer.cut_off for answer in answers)) >= CUT_OFF_SHARE:
         notify(
@@ -76,10 +84,11 @@ def train_on(
     training, test = ([answer for answer, held in sides if held == side] for side in (False, True))
     require_both_outcomes(test, 1, "held-out")
     notify(f"{model.name}: fitting on {len(training):,} answers, measuring on {len(test):,}")
-    heads = fit_heads(training, settings.seed)
+    heads = fit_heads(training, settings.seed, model.middle_layer)
     figures = {"cut_off": round(cut_off, 4), **measure_gain(heads, training, test, settings.seed)}
     width = len(answers[0].hidden)
     config = {
+        "turnsight_version": VERSION,
         "base_model": model.name,
         "base_sha256": model.fingerprint if isinstance(model, LanguageModel) else None,
         "hidden_size": width,
@@ -89,11 +98,14 @@ def train_on(
         "calibration": heads.calibration,
         "thresholds": Thresholds(),
         "answer_head": heads.answer,
+        "fallback_head": heads.fallback,
+        "answer_state_head": heads.answer_state,
         "worth_using": figures["worth_using"],
         "seed": settings.seed,
+        "probes": probes,
     }
     with staged(out, marker=WEIGHTS) as folder:
-        Checkpoint(heads.prompt, width, msgspec.to_builtins(config)).write(folder)
+        Checkpoint(heads.prompt, width, msgspec.to_builtins(config), heads.domain).write(folder)
         write_json(folder / RESULTS, figures)
     return figures
 
@@ -132,6 +144,7 @@ class Benchmark:
     def enter(self, name: str | None, notify: Callable[[str], None]) -> dict[str, Any]:
         """Measure the model `name`, and return the leaderboard with it added."""
         model = open_model(name, self.settings)
+        require_same_model(model, take_probes(model, self.settings.system_prompt), self.settings.work)
         traps = sample(self.traps, self.settings.max_traps, self.settings.seed)
         entry: dict[str, Any] = {"traps": trap_rates(traps, pick_letters(model, traps, self.settings))}
         try:

@@ -42,16 +42,34 @@ class Backbone:
         return ids
 
     def hidden_state(self, messages: Sequence[Message]) -> Floats:
+        ids = self._within_context(self.token_ids(messages))
+        if "past" not in self._graph.inputs:  # an older graph has no key-value cache
+            return self._graph.run({"input_ids": np.array([ids], np.int64)}, "hidden")[0].ravel()
+        return self._run_prompt(messages, ids)[0]
+
+    def states(self, messages: Sequence[Message], answer: str) -> tuple[Floats, Floats]:
+        """The prompt's hidden state, and the middle layer's mean state over the tokens of `answer`."""
         ids = self.token_ids(messages)
+        whole = self._within_context(
+            ids + self._tokenizer.encode(require_unicode(answer), add_special_tokens=False).ids
+        )
+        if len(whole) == len(ids):
+            raise InputError("the answer is empty")
+        hidden, cache = self._run_prompt(messages, ids)
+        return hidden, np.concatenate(self._run(whole, cache, "middle")[0]).mean(axis=0)
+
+    def _within_context(self, ids: list[int]) -> list[int]:
         if self._context_length is not None and len(ids) > self._context_length:
             raise InputError(
                 f"the prompt takes {len(ids):,} tokens, past the model's context length "
                 f"of {self._context_length:,}"
             )
-        if "past" not in self._graph.inputs:  # an older graph has no key-value cache
-            return self._graph.run({"input_ids": np.array([ids], np.int64)}, "hidden")[0].ravel()
+        return ids
+
+    def _run_prompt(self, messages: Sequence[Message], ids: list[int]) -> tuple[Floats, Floats]:
         system = self._system_prefix(messages, ids)
-        return self._run(ids, self._system_cache(system) if system else None)[0]
+        states, cache = self._run(ids, self._system_cache(system) if system else None)
+        return states[-1], cache
 
     def _system_prefix(self, messages: Sequence[Message], ids: list[int]) -> tuple[int, ...]:
         """The tokens that start every chat with this system prompt."""
@@ -60,19 +78,22 @@ class Backbone:
         shared = takewhile(lambda pair: pair[0] == pair[1], zip(ids[:-1], other, strict=False))
         return tuple(token for token, _ in shared)
 
-    def _run(self, ids: Sequence[int], known: Floats | None) -> tuple[Floats, Floats]:
-        """The last token's state, and the keys and values of all. `known` has those of the first tokens."""
-        done, cache = 0, np.empty(0, np.float32)
+    def _run(
+        self, ids: Sequence[int], known: Floats | None, output: str = "hidden"
+    ) -> tuple[list[Floats], Floats]:
+        """`output` for each chunk, and all tokens' keys and values. `known` has those of the first ones."""
+        done, cache, results = 0, np.empty(0, np.float32), []
         if known is not None:
             done, cache = len(known), np.resize(known, (len(ids), *known.shape[1:]))
         for start in range(done, len(ids), CHUNK):
             chunk = np.array([ids[start : start + CHUNK]], np.int64)
             past = {"past": cache[:start]} if start else {}
-            hidden, present = self._graph.run({"input_ids": chunk, **past}, "hidden", "present")
+            result, present = self._graph.run({"input_ids": chunk, **past}, output, "present")
+            results.append(result[0])
             if not start:
                 cache = np.empty((len(ids), *present.shape[1:]), np.float32)
             cache[start : start + CHUNK] = present
-        return hidden[0], cache
+        return results, cache
 
 
 class ChatTemplate:

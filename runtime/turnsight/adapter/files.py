@@ -17,7 +17,7 @@ def score_request(adapter: Adapter, request: Request, generate: bool) -> Adapter
     """With `generate`, the served model answers a prompt that comes without log-probabilities."""
     if generate and request.token_logprobs is None:
         return adapter.ask(request.prompt)
-    return adapter.score(request.prompt, request.token_logprobs)
+    return adapter.score(request.prompt, request.token_logprobs, request.answer)
 
 
 def score_states(adapter: Adapter, path: Path, answer: list[float] | None) -> Iterator[Outcome]:

@@ -108,6 +108,7 @@ class Request(NamedTuple):
     prompt: Prompt
     id: Any = None
     token_logprobs: list[float] | None = None
+    answer: str | None = None
 
     @classmethod
     def parse(cls, text: str) -> Self:
@@ -121,7 +122,7 @@ class Request(NamedTuple):
             raise InputError("its `id` is NaN or infinite") from error
         for key in ("messages", "prompt", "question"):
             if row.get(key) is not None:
-                return cls(row[key], row.get("id"), row.get("token_logprobs"))
+                return cls(row[key], row.get("id"), row.get("token_logprobs"), row.get("answer_text"))
         raise InputError("has no `prompt`, `messages` or `question`")
 
 

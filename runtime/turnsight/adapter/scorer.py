@@ -1,8 +1,10 @@
 """Loads an adapter, and scores prompts, hidden states and files of them."""
 
 import os
+import shlex
 import threading
 import warnings
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -16,7 +18,8 @@ from turnsight.adapter.inputs import (
     checked_logprobs,
     hidden_rows,
 )
-from turnsight.adapter.spec import HEAD, SIGMOID, Action, AdapterSpec, Thresholds
+from turnsight.adapter.probes import MAX_SHIFT, NOTICEABLE_SHIFT, Drift, shift
+from turnsight.adapter.spec import HEAD, SIGMOID, Action, AdapterSpec, AnswerStateHead, Thresholds
 from turnsight.bundle.folder import Bundle
 from turnsight.bundle.graph import Graph, thread_count
 from turnsight.bundle.store import locate, shipped
@@ -35,9 +38,11 @@ PRECISIONS = ("fp32", "int8")
 class AdapterScore:
     p_wrong: float
     action: Action
-    head: Literal["prompt", "answer"]  # "answer" if it also saw the answer's token log-probabilities
+    head: Literal["prompt", "answer", "answer-state"]  # the last two saw the answer's log-probabilities
     calibrated: bool  # if not, `p_wrong` ranks prompts but is no error rate
     base_model: str | None
+    in_domain: bool | None = None  # whether the prompt is like those of training; None if that is unknown
+    has_estimate: bool = True  # if not, do not act on `p_wrong`: the prompt is off-topic and has no answer
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self) | {"action": self.action.value}
@@ -123,10 +128,23 @@ class Adapter:
         """The chat that `score` judges, system prompt included. Have the model answer this one."""
         return as_messages(prompt, self.spec.system_prompt)
 
-    def score(self, prompt: Prompt, token_logprobs: ArrayLike | None = None) -> AdapterScore:
-        """Run the language model on a text or a list of messages, and score its hidden state."""
+    def score(
+        self, prompt: Prompt, token_logprobs: ArrayLike | None = None, answer: str | None = None
+    ) -> AdapterScore:
+        """Run the language model on a text or a list of messages, and score its hidden state.
+
+        With the `answer` beside its log-probabilities, the exported language model reads that too.
+        """
         messages = self.messages(prompt)
-        return self.score_hidden((self.server or self.backbone()).hidden_state(messages), token_logprobs)
+        if answer is None:
+            return self.score_hidden((self.server or self.backbone()).hidden_state(messages), token_logprobs)
+        if not isinstance(answer, str):
+            raise InputError(f"the answer must be a text, not {type(answer).__name__}")
+        if self.server:
+            raise InputError("a server gives no middle layer, so only an exported model can read the answer")
+        self._answer_state_head()
+        hidden, answer_state = self.backbone().states(messages, answer)
+        return self.score_hidden(hidden, token_logprobs, answer_state)
 
     def ask(self, prompt: Prompt, max_new_tokens: int = MAX_NEW_TOKENS) -> AdapterAnswer:
         """Have the served model answer, and score the answer with its log-probabilities."""
@@ -139,31 +157,64 @@ class Adapter:
         score = self.score_hidden(hidden, answer.logprobs if self.spec.answer_head else None)
         return AdapterAnswer(answer.text, answer.cut_off, tuple(answer.logprobs), score)
 
-    def score_hidden(self, hidden: ArrayLike, token_logprobs: ArrayLike | None = None) -> AdapterScore:
+    def score_hidden(
+        self,
+        hidden: ArrayLike,
+        token_logprobs: ArrayLike | None = None,
+        answer_state: ArrayLike | None = None,
+    ) -> AdapterScore:
         """Score the last layer's state at the prompt's last token.
 
         With the log-probabilities of the answer's tokens, the answer head scores it instead.
+        `answer_state` is the mean over those tokens of the layer `spec.answer_state_head.layer`.
         """
-        logits = self._logits(hidden)
-        if len(logits) != 1:
-            raise InputError(f"expected one hidden state, not {len(logits)}")
+        outputs = self._run_head(hidden)
+        if len(outputs) != 1:
+            raise InputError(f"expected one hidden state, not {len(outputs)}")
+        logit, in_domain = outputs[0]
+        if answer_state is not None:
+            return self._answer_state_score(answer_state, token_logprobs, in_domain)
         if token_logprobs is None:
-            return self._prompt_score(logits[0])
-        if self.spec.answer_head is None:
+            return self._prompt_score(logit, in_domain)
+        head = self.spec.fallback_head if in_domain is False else self.spec.answer_head
+        if head is None:
             raise InputError(f"{self._bundle.folder}: has no answer head, so it cannot use `token_logprobs`")
-        p_wrong = self.spec.answer_head.p_wrong(logits[0], checked_logprobs(token_logprobs))
-        return AdapterScore(p_wrong, self.thresholds.action(p_wrong), "answer", True, self.spec.base_model)
+        p_wrong = head.p_wrong(logit, checked_logprobs(token_logprobs))
+        return AdapterScore(
+            p_wrong, self.thresholds.action(p_wrong), "answer", True, self.spec.base_model, in_domain
+        )
 
     def score_hidden_batch(self, hidden: ArrayLike) -> list[AdapterScore]:
         """Score each row of a matrix, one for each prompt."""
-        return [self._prompt_score(logit) for logit in self._logits(hidden)]
+        return [self._prompt_score(*output) for output in self._run_head(hidden)]
+
+    def check(self, hidden_state: Callable[[list[dict[str, str]]], ArrayLike]) -> Drift:
+        """Test a function from a chat to its hidden state on the adapter's probes.
+
+        Raises `InputError` if its states come from another model, layer, pooling or chat template.
+        """
+        probes = self.spec.probes
+        if not probes:
+            raise BundleError(f"{self._bundle.folder}: has no probe states to check against")
+        states = np.stack([hidden_rows(hidden_state(one.messages), self.spec.width)[-1] for one in probes])
+        if (moved := shift(probes, states)) > MAX_SHIFT:
+            raise InputError(
+                f"the hidden states are not those that the adapter for {self.spec.base_model or 'its model'} "
+                f"was trained on (shift {moved:.2f}, limit {MAX_SHIFT}): they come from another model, "
+                "layer, pooling or chat template"
+            )
+        before, after = (
+            self.score_hidden_batch([one.hidden() for one in probes]),
+            self.score_hidden_batch(states),
+        )
+        changes = [abs(old.p_wrong - new.p_wrong) for old, new in zip(before, after, strict=True)]
+        return Drift(moved, sum(changes) / len(changes))
 
     def backbone(self) -> Backbone:
         """The language model. It loads on first use, because scoring a hidden state does not need it."""
         if self.spec.base is None:
-            source = "ADAPTER"
-            if self._bundle.folder == shipped(DEFAULT_ADAPTER):
-                source = f"export/checkpoints/{DEFAULT_ADAPTER}"
+            folder = self._bundle.folder
+            source = DEFAULT_ADAPTER if folder == shipped(DEFAULT_ADAPTER) else shlex.quote(str(folder))
             raise BundleError(
                 f"{self._bundle.folder}: has no base graph to run a prompt through; give a hidden state or a "
                 f"server (--server URL), or load the bundle made by `turnsight export --adapter {source} "
@@ -175,6 +226,28 @@ class Adapter:
             return self._backbone
 
     def _check_server(self, server: "Server") -> None:
+        if not self.spec.probes:
+            self._require_width_and_pooling(server)
+            message = (
+                f"this adapter stores no probe states, so it cannot check that {server.model} is the model "
+                "that it was trained on, nor what quantisation has changed"
+            )
+        else:
+            try:
+                drift = self.check(server.hidden_state)
+            except InputError as error:
+                self._require_width_and_pooling(server)  # these two causes can be named exactly
+                raise ServerError(f"{server.url}: it runs {server.model}, and {error}") from error
+            if drift.shift < NOTICEABLE_SHIFT:
+                return
+            message = (
+                f"{server.model} gives hidden states that differ from those of training, as quantisation "
+                f"makes them (shift {drift.shift:.2f}). On {len(self.spec.probes)} probes, p_wrong moves by "
+                f"{drift.p_wrong:.3f} on average; `turnsight adapter train --server` fits this file"
+            )
+        warnings.warn(message, AdapterWarning, stacklevel=3)
+
+    def _require_width_and_pooling(self, server: "Server") -> None:
         width = len(server.hidden_state(self.messages("Why?")))
         if width != self.spec.width:
             raise ServerError(
@@ -182,20 +255,38 @@ class Adapter:
                 f"for {self.spec.base_model or 'its model'} takes {self.spec.width}"
             )
         server.require_last_token()
-        message = (
-            f"this adapter stores no probe states, so it cannot check that {server.model} is the model "
-            "that it was trained on, nor what quantisation has changed"
-        )
-        warnings.warn(message, AdapterWarning, stacklevel=3)
 
-    def _logits(self, hidden: ArrayLike) -> list[float]:
-        (logits,) = self._head.run({"hidden": hidden_rows(hidden, self.spec.width)}, "logits")
+    def _run_head(self, hidden: ArrayLike) -> list[tuple[float, bool | None]]:
+        """For each state, the prompt head's logit and whether the prompt is in the training domain."""
+        names = ("logits", "distance") if self.spec.fallback_head else ("logits",)
+        logits, *distances = self._head.run({"hidden": hidden_rows(hidden, self.spec.width)}, *names)
         if not np.isfinite(logits).all():
             raise InputError("the hidden state's values are too large: the adapter's output overflowed")
-        return [float(logit) for logit in logits.flat]
+        in_domain = (distances[0] <= 1).tolist() if distances else [None] * len(logits)
+        return list(zip(logits.ravel().tolist(), in_domain, strict=True))
 
-    def _prompt_score(self, logit: float) -> AdapterScore:
-        p_wrong, calibrated = (self.spec.calibration or SIGMOID)(logit), self.spec.calibration is not None
+    def _prompt_score(self, logit: float, in_domain: bool | None) -> AdapterScore:
+        p_wrong, has_estimate = (self.spec.calibration or SIGMOID)(logit), in_domain is not False
+        action = self.thresholds.action(p_wrong) if has_estimate else Action.DOUBLE_CHECK
+        calibrated = has_estimate and self.spec.calibration is not None
         return AdapterScore(
-            p_wrong, self.thresholds.action(p_wrong), "prompt", calibrated, self.spec.base_model
+            p_wrong, action, "prompt", calibrated, self.spec.base_model, in_domain, has_estimate
         )
+
+    def _answer_state_score(
+        self, state: ArrayLike, token_logprobs: ArrayLike | None, in_domain: bool | None
+    ) -> AdapterScore:
+        if token_logprobs is None:
+            raise InputError("an answer is scored together with its `token_logprobs`, which are missing")
+        mean = hidden_rows(state, self.spec.width).mean(axis=0)
+        p_wrong = self._answer_state_head().p_wrong(
+            mean, checked_logprobs(token_logprobs), in_domain is False
+        )
+        return AdapterScore(
+            p_wrong, self.thresholds.action(p_wrong), "answer-state", True, self.spec.base_model, in_domain
+        )
+
+    def _answer_state_head(self) -> AnswerStateHead:
+        if self.spec.answer_state_head is None:
+            raise InputError(f"{self._bundle.folder}: has no answer-state head, so it cannot read the answer")
+        return self.spec.answer_state_head

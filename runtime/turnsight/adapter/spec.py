@@ -9,9 +9,15 @@ from typing import Annotated, Any, Self
 import numpy as np
 from msgspec import Meta, Struct
 
+from turnsight.adapter.probes import Probe, normalised
 from turnsight.bundle.folder import Bundle, parse
+from turnsight.bundle.graph import Floats
 from turnsight.bundle.manifest import Finite, Platt, Size
 from turnsight.errors import BundleError, InputError
+
+VERSION = 2
+"""Of the manifest's entry and of a checkpoint.
+Version 1 has no probes and nothing for off-topic prompts."""
 
 HEAD = "adapter.onnx"
 BASE_TOKENIZER = "base_tokenizer.json"
@@ -93,6 +99,26 @@ def features(prompt_logit: float, logprobs: Sequence[float]) -> dict[str, float]
     return dict(zip(FEATURES, [prompt_logit, *map(math.log, values)], strict=True))
 
 
+class AnswerStateHead(Struct, frozen=True):
+    """A linear head on a middle layer's mean state over the answer's tokens. It works on new topics too."""
+
+    layer: Annotated[int, Meta(ge=1)]
+    """An index into transformers' `hidden_states`."""
+    weights: bytes
+    """Little-endian float32: one for each dimension, and then the bias."""
+    head: AnswerHead
+    """It takes this head's output as its `logit`."""
+    off_topic_head: AnswerHead
+    """The same for an off-topic prompt, where the state deserves less trust."""
+
+    def vector(self) -> Floats:
+        return np.frombuffer(self.weights, "<f4")
+
+    def p_wrong(self, state: Floats, logprobs: Sequence[float], off_topic: bool) -> float:
+        head = self.off_topic_head if off_topic else self.head
+        return head.p_wrong(float(np.append(normalised(state), 1) @ self.vector()), logprobs)
+
+
 class BaseSpec(Struct, frozen=True):
     """The exported language model."""
 
@@ -111,7 +137,9 @@ class BaseSpec(Struct, frozen=True):
 class AdapterSpec(Struct, frozen=True, kw_only=True):
     """The key `adapter` of a manifest. docs/adapters.md describes its entries."""
 
+    version: int = 1
     base_model: str | None = None
+    base_sha256: str | None = None
     width: Size
     layer: int
     position: str
@@ -119,12 +147,21 @@ class AdapterSpec(Struct, frozen=True, kw_only=True):
     """The system prompt that the model answered under in training."""
     calibration: Calibration | None = None
     answer_head: AnswerHead | None = None
+    fallback_head: AnswerHead | None = None
+    """The answer head for off-topic prompts. If it is there, the graph has the output `distance`."""
+    answer_state_head: AnswerStateHead | None = None
     worth_using: bool | None = None
     """Whether the adapter beat the model's own confidence, if that was measured."""
     thresholds: Thresholds
     base: BaseSpec | None = None
+    probes: tuple[Probe, ...] = ()
 
     def __post_init__(self) -> None:
+        states = [probe.hidden() for probe in self.probes]
+        if len(states) == 1 or not all(len(one) == self.width and np.isfinite(one).all() for one in states):
+            raise ValueError(f"`probes` needs two or more states, each of {self.width} finite numbers")
+        if (head := self.answer_state_head) and np.isfinite(head.vector()).sum() != self.width + 1:
+            raise ValueError(f"`answer_state_head` needs {self.width + 1} finite weights")
         if (self.layer, self.position) != (LAYER, POSITION):
             raise ValueError(
                 f"the adapter reads layer {self.layer} at position {self.position!r}, "
@@ -139,6 +176,10 @@ class AdapterSpec(Struct, frozen=True, kw_only=True):
 
     @classmethod
     def parse(cls, entry: object, source: object) -> Self:
+        if isinstance(entry, dict) and (version := entry.get("version", 1)) not in range(1, VERSION + 1):
+            raise BundleError(
+                f"{source}: adapter version {version!r} is unknown; this release reads 1 to {VERSION}"
+            )
         try:
             return parse(entry, cls, source)
         except InputError as error:  # from the thresholds

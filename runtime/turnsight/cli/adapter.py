@@ -92,6 +92,9 @@ def score(
         str | None,
         typer.Option(metavar="N,N,...", help="The answer's token log-probabilities, if it exists."),
     ] = None,
+    answer_text: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="The answer itself, for the exported model to read.")
+    ] = None,
     double_check_at: ThresholdOption = None,
     escalate_at: ThresholdOption = None,
     output: FormatOption = OutputFormat.TABLE,
@@ -110,6 +113,8 @@ def score(
         raise typer.BadParameter("give exactly one of PROMPT, --messages, --file and --hidden")
     if file and logprobs is not None:
         raise typer.BadParameter("with --file, each line holds its own `token_logprobs`")
+    if answer_text is not None and (prompt is None or logprobs is None):
+        raise typer.BadParameter("it needs PROMPT and --logprobs", param_hint="--answer-text")
     if generate and (server is None or hidden):
         raise typer.BadParameter("it needs --server and a prompt", param_hint="--generate")
     answer = None if logprobs is None else _numbers(logprobs)
@@ -122,7 +127,9 @@ def score(
     elif messages:
         _print(score_chat(adapter, messages, answer, generate), output)
     else:
-        _print([({}, score_request(adapter, Request(prompt or "", token_logprobs=answer), generate))], output)
+        _print(
+            [({}, score_request(adapter, Request(prompt or "", None, answer, answer_text), generate))], output
+        )
 
 
 for command in (ask, score, train, bench, problems):
@@ -167,7 +174,11 @@ def _print(outcomes: Iterable[Outcome], output: OutputFormat) -> None:
                 print(_ROW.format("p_wrong", "action", "head", "input"))
                 started = True
             scored = result.score if isinstance(result, AdapterAnswer) else result
-            print(printable(_ROW.format(f"{scored.p_wrong:.3f}", scored.action, scored.head, where)))
+            estimate = (
+                (f"{scored.p_wrong:.3f}", scored.action) if scored.has_estimate else ("-", "no estimate")
+            )
+            topic = " (off-topic)" if scored.in_domain is False else ""
+            print(printable(_ROW.format(*estimate, scored.head, where + topic)))
             caveats |= dict.fromkeys(_caveats(scored))
     for caveat in caveats:
         tell(caveat)
@@ -176,5 +187,14 @@ def _print(outcomes: Iterable[Outcome], output: OutputFormat) -> None:
 
 
 def _caveats(result: AdapterScore) -> Iterator[str]:
-    if not result.calibrated:
+    if not result.has_estimate:
+        yield (
+            "an off-topic prompt is unlike those that the adapter was trained on, so there is no estimate "
+            "worth acting on; the answer's log-probabilities (--generate or --logprobs) would give one"
+        )
+    elif not result.calibrated:
         yield "this adapter has no calibration: p_wrong ranks prompts, but is no error rate"
+    elif result.in_domain is False and result.head == "answer":
+        yield "an off-topic prompt is scored by its answer's log-probabilities alone"
+    if result.in_domain is None:
+        yield "this adapter stores nothing about its topics, so it cannot tell whether a prompt is off-topic"

@@ -101,7 +101,9 @@ def export(
     checkpoint: Annotated[
         Path | None, typer.Argument(metavar="[CHECKPOINT]", help="Default: the shipped model's, in a clone.")
     ] = None,
-    adapter: Annotated[Path | None, typer.Option(metavar="DIR", help="An adapter to export.")] = None,
+    adapter: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="An adapter's checkpoint, bundle or name.")
+    ] = None,
     base: Annotated[str | None, typer.Option(metavar="MODEL", help="Export its language model too.")] = None,
     exporter: Annotated[Exporter, typer.Option(help="What traces a Hugging Face encoder.")] = Exporter.TORCH,
     int8: Annotated[bool, typer.Option("--int8", help="Add int8 graphs, as `quantize` does.")] = False,
