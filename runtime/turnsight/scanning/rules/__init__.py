@@ -260,9 +260,10 @@ def _merge(said: Sequence[_Said]) -> list[list[_Said]]:
         if group_of[index] >= 0:
             continue
         first, similarity = said[index], vectors.similarity(vectors.take([index]))[:, 0]
-        members = [
+        near = np.flatnonzero((group_of < 0) & (similarity >= _SAME_MEANING_IN_ONE_MESSAGE))
+        members: list[int] = [
             other
-            for other in np.flatnonzero((group_of < 0) & (similarity >= _SAME_MEANING_IN_ONE_MESSAGE))
+            for other in near.tolist()
             if other != index and (similarity[other] >= _SAME_MEANING or said[other].message == first.message)
         ]
         if _is_worth_showing(first, [(said[other], similarity[other]) for other in members]):
