@@ -56,7 +56,7 @@ def assert_agrees_with_pytorch(adapter, in_pytorch):
 def test_llama_server_agrees_with_pytorch_whatever_its_sampling(smollm2, in_pytorch):
     sampling = ("--temp", "2", "--repeat-penalty", "3")
     with llama_server(smollm2, *FOR_ADAPTERS, *sampling, "-c", "256") as server:
-        with pytest.warns(AdapterWarning, match=r"shift 0\.[01]"):
+        with pytest.warns(AdapterWarning, match=r"shifted by 0\.[01]"):
             adapter = load_adapter(server=server.url)
         assert_agrees_with_pytorch(adapter, in_pytorch)
         with pytest.raises(InputError, match="context size"):

@@ -241,9 +241,9 @@ class Adapter:
             if drift.shift < NOTICEABLE_SHIFT:
                 return
             message = (
-                f"{server.model} gives hidden states that differ from those of training, as quantisation "
-                f"makes them (shift {drift.shift:.2f}). On {len(self.spec.probes)} probes, p_wrong moves by "
-                f"{drift.p_wrong:.3f} on average; `turnsight adapter train --server` fits this file"
+                f"{server.model} is probably quantised: its hidden states have shifted by {drift.shift:.2f}, "
+                f"and on {len(self.spec.probes)} probes p_wrong moves by {drift.p_wrong:.3f} on average. "
+                "`turnsight adapter train --server URL` makes an adapter for this file"
             )
         warnings.warn(message, AdapterWarning, stacklevel=3)
 
