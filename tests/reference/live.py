@@ -10,6 +10,7 @@ With a folder and bundles as arguments, it writes their results there.
 
 import gzip
 import json
+import re
 import sys
 from dataclasses import asdict
 from pathlib import Path
@@ -20,7 +21,7 @@ import numpy as np
 import turnsight
 from reference.live_cases import CONVERSATIONS, MESSAGES, REFUSED
 from turnsight.readers import calls
-from turnsight.readers.formats import claude_prompts, claude_tools, codex_prompts, messages
+from turnsight.readers.formats import claude_prompts, claude_tools, codex_prompts, codex_tools, messages
 from turnsight.scoring.language import UNCUT, Language, MessageOutputs, prose_tokens
 from turnsight.scoring.tokenizer import Tokenizer
 from turnsight.trace import tools
@@ -111,17 +112,31 @@ def tables():
         **{name: getattr(calls, f"_{name}") for name in ("OTHER_PATHS", "OLD", "NEW", "PATCH", "ERRORS")},
         "TOOL_OUTPUT": messages._TOOL_OUTPUT,
         "REJECTIONS": claude_tools.REFUSED_BY_PERSON,
+        **{
+            name: getattr(claude_tools, f"_{name}")
+            for name in ("REFUSED_WITH_WORDS", "NOTE_AFTER_FEEDBACK", "IMAGE_AS_FEEDBACK", "LEFT_QUESTIONS")
+        },
         "CONTEXT_TAGS": claude.blocks + codex.blocks,
         "NOTICE_STARTS": claude.prefixes + codex.prefixes,
         "NOTICES": claude.messages + codex.messages,
     }
     lines = [f"export const {name} = {json.dumps(value, indent=2)};\n" for name, value in values.items()]
+    patterns = {"QUEUED": messages._QUEUED.pattern, "FEEDBACK": claude_tools._FEEDBACK.pattern}
+    for name in ("REASON_FOLLOWS", "BY_PERSON", "BY_POLICY"):  # Python matches these only at the start
+        patterns[name] = f"^(?:{getattr(codex_tools, f'_{name}').pattern})"
+    lines += [f"export const {name} = {_regexp(pattern)};\n" for name, pattern in patterns.items()]
     heading = "// tests/reference/live.py writes this file from the Python tables. Do not edit it.\n\n"
     return heading + "".join(lines)
 
 
 def reference_path(bundle, folder=FOLDER):
     return folder / f"live-{bundle.name}.json.gz"
+
+
+def _regexp(pattern):
+    """The pattern for JavaScript, which has no possessive quantifiers and spells the end of the text `$`."""
+    source = re.sub(r"(?<=[*+])\+", "", pattern).replace(r"\Z", "$")
+    return f'new RegExp({json.dumps(source)}, "s")'
 
 
 def _reading(reply):

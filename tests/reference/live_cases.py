@@ -59,6 +59,28 @@ _CALLS = [
     ("constructor", {"__proto__": "x", "notes": "語" * 600}, ""),
     ("think", {"thought": " The cache is stale. "}, "Noted."),
 ]
+_REJECTED = "The user doesn't want to proceed with this tool use."
+_QUEUED = "<system-reminder>\nThe user sent a new message while you were working:\n"
+# Outputs that hold a refusal or a person's words, and some that only look as if they did.
+_REFUSALS = [
+    f"{_REJECTED} To tell you how, the user said:\nNo, wrong file.<system-reminder>Plan.</system-reminder>",
+    f"{_REJECTED} The user provided the following reason for the rejection: <pasted_content>It fails."
+    "</pasted_content>\n\nNote: The user's next message may contain a correction or a preference.",
+    f"{_REJECTED} The user said: (See attached image)",
+    f"{_REJECTED} The user said: The user wants to clarify these questions. Ask them.",
+    _REJECTED,
+    "Permission for this tool use was denied. The user said: Never push to main.",
+    "Permission for this tool use was denied.",
+    "exec command rejected by user",
+    'exec_command failed: CreateProcess {\n message: "Rejected(\\"rejected by user\\")" }',
+    "Script failed\nWall time: 1 s\nScript error:\nError: patch rejected by user",
+    'Wall time: 1 s\nOutput:\n[{"type":"text","text":"user rejected MCP tool call"}]',
+    "`rm -rf\nbuild` rejected: blocked by policy",
+    f"log.txt: rejected by user\nlog.txt: {_REJECTED} The user said: hello",
+    f"2 passed\n{_QUEUED}Stop, wrong branch.\n\nIMPORTANT: After completing your current task, answer."
+    f"\n</system-reminder>\n{_QUEUED}And use uv.",
+    f"{_REJECTED} The user said: Not that.\n{_QUEUED}I said no.\n</system-reminder>",
+]
 
 
 def _event(kind, text):
@@ -158,11 +180,36 @@ def _anthropic():
     yield _assistant("Committed.")
 
 
+def _refusals(result):
+    """Each output answers two parallel calls, because a rejection repeats its words for each of them."""
+    yield _user("Clean up the build.")
+    for output in _REFUSALS:
+        yield _assistant([{"type": "tool_use", "id": id, "name": "Bash", "input": {}} for id in "ab"])
+        yield from (result(id, output) for id in "ab")
+    yield _user(f"{_QUEUED}Keep the cache.\n</system-reminder>")
+    yield _user([{"type": "tool_result", "content": _REFUSALS[n]} for n in (0, 4, 5, 0)])
+
+
+def _tool_message(id, output):
+    return {"role": "tool", "tool_call_id": id, "content": output}
+
+
+def _call_output(id, output):
+    return {"type": "function_call_output", "call_id": id, "output": output}
+
+
+def _tool_result(id, output):
+    return _user([{"type": "tool_result", "tool_use_id": id, "content": output, "is_error": id == "a"}])
+
+
 CONVERSATIONS = {
     "events": list(_events()),
     "chat_completions": list(_chat_completions()),
     "responses": list(_responses()),
     "anthropic": list(_anthropic()),
+    "refusals_in_chat_completions": list(_refusals(_tool_message)),
+    "refusals_in_responses": list(_refusals(_call_output)),
+    "refusals_in_anthropic": list(_refusals(_tool_result)),
 }
 REFUSED = [
     {},

@@ -7,6 +7,7 @@ import {
   type Event,
   firstText,
   harness,
+  type Interjection,
   list,
   MAX_ARGUMENT,
   message,
@@ -21,6 +22,7 @@ export type ChatMessage = ({ role: string } | { type: string } | { id: string; k
   Record<string, any>;
 
 type OpenCall = { op: Op; diffs: Diff[]; isSpeech?: boolean };
+type Events = (Event | Interjection)[];
 
 const MAX_OPEN_CALLS = 1000; // no agent runs more at once, so an older call will never get its result
 const ASSISTANT_FIELDS = ["content", "tool_calls", "function_call", "refusal", "reasoning_content"];
@@ -30,9 +32,8 @@ const SPEECH = new Map<string, [kind: "assistant" | "thinking", argument: string
   ["task_complete", ["assistant", "summary"]],
   ["think", ["thinking", "thought"]],
 ]);
-const FEEDBACK =
-  /(?:[Tt]he user said:|reason for the rejection:)(.*?)(?:\n\nNote: The user's next message|$)/s;
 const CONTEXT = new RegExp(String.raw`<(${tables.CONTEXT_TAGS.join("|")})(?:\s[^<>]*)?>.*?(</\1>|$)`, "gs");
+const QUEUED = new RegExp(tables.QUEUED, "gs");
 const STATUS_CHARS = 200; // a status is at the start or the end of the output
 const EXIT_CODE = /(?:exit code:?|exited with code|<returncode>|"(?:exit_code|returncode)":) ?-?([0-9])/gi;
 // The harness writes this header, so it is more reliable than anything that the program printed.
@@ -42,38 +43,34 @@ const EXIT_CODE_HEADER =
 /** Pairs results with calls, so that an edit becomes a diff only once it has been applied. */
 export class Messages {
   #open: (OpenCall & { id: string | null })[] = [];
+  #feedback = new Set<string>(); // the rejections of one step's calls may repeat the same words
 
-  read(item: Json): Event[] {
+  read(item: Json): Events {
     const { role, type } = item;
     if (role === "user") return this.#user(item);
     if (role === "assistant") return this.#assistant(item);
     if (role === "tool" || role === "function")
-      return this.#result(item.tool_call_id, textOf(item, "content"));
+      return this.#outputs([{ id: item.tool_call_id, output: textOf(item, "content") }]);
     if (type === "function_call" || type === "custom_tool_call") return [this.#call(item, item.call_id)];
     if (type === "function_call_output" || type === "custom_tool_call_output") {
-      return this.#result(item.call_id, textOf(item, "output"));
+      return this.#outputs([{ id: item.call_id, output: textOf(item, "output") }]);
     }
     if (type === "reasoning") return said("thinking", item, "summary");
     if (role === "system" || role === "developer" || role === "exit") return [];
     throw new InputError(`the role or type ${JSON.stringify(role ?? type ?? null).slice(0, 40)} is unknown`);
   }
 
-  #user(item: Json): Event[] {
+  #user(item: Json): Events {
     if (!("content" in item)) throw new InputError("this message has no `content`");
     const results = blocks(item, "content").filter((block) => block.type === "tool_result");
-    const events: Event[] = [];
-    const feedback = new Set<string>(); // what the person typed when they rejected a call is their reply
-    for (const { tool_use_id: id, ...block } of results) {
-      const output = textOf(block, "content");
-      if (startsWithAny(output, tables.REJECTIONS)) {
-        events.push(...this.#result(id, "The user rejected this tool call.", "denied"), harness("denial"));
-        feedback.add(typedText([FEEDBACK.exec(output)?.[1] ?? ""]));
-      } else {
-        events.push(...this.#result(id, output, block.is_error ? "error" : "ok"));
-      }
-    }
-    const reply = strip([...feedback].join("\n"));
-    if (reply) events.push(message("user_turn", reply));
+    const events = this.#outputs(
+      results.map((block) => ({
+        id: block.tool_use_id,
+        output: textOf(block, "content"),
+        status: block.is_error ? "error" : "ok",
+      })),
+    );
+    events.push(...textParts(item, "content").flatMap(queuedIn));
     let typed = typedText(textParts(item, "content"));
     if (typed.startsWith("[Request interrupted by user")) {
       events.push(harness("interrupt"));
@@ -84,6 +81,26 @@ export class Messages {
     if (!typed && !hasAttachment) return events;
     this.#open = [];
     return [...events, message("user_turn", typed)];
+  }
+
+  /** Reads one message's tool results. What the person typed into them must not reach a forecast as output. */
+  #outputs(results: { id: unknown; output: string; status?: Status }[]): Events {
+    const events: Events = [];
+    const known = this.#feedback.size;
+    for (const { id, output: whole, status } of results) {
+      const output = whole.replace(QUEUED, "");
+      const feedback = claudeFeedback(output);
+      const refusal = status === "ok" ? null : codexRefusal(output);
+      if (feedback !== null || refusal === "person") {
+        events.push(...this.#result(id, "The user rejected this tool call.", "denied"), harness("denial"));
+        if (feedback !== null) this.#feedback.add(feedback);
+      } else {
+        events.push(...this.#result(id, output, refusal ? "denied" : status));
+      }
+      events.push(...queuedIn(whole));
+    }
+    const reply = strip([...this.#feedback].slice(known).join("\n"));
+    return reply ? [...events, message("user_turn", reply)] : events;
   }
 
   #assistant(item: Json): Event[] {
@@ -110,6 +127,7 @@ export class Messages {
 
   #call(fields: Json, id: unknown): Event {
     if (!("name" in fields)) throw new InputError("this message has a tool call with no `name`");
+    this.#feedback.clear();
     const [tool, args] = [text(fields, "name"), argumentsOf(fields)];
     const [kind, argument = ""] = SPEECH.get(tool) ?? [];
     const spoken = kind && firstText(args, [argument]);
@@ -147,9 +165,36 @@ export class Messages {
 /** The person's own words. Claude Code and Codex also write context and notices in the user's role. */
 function typedText(parts: string[]): string {
   return parts
-    .map((part) => strip(part.replace(CONTEXT, (element, _tag, closing) => (closing ? "" : element))))
+    .map(unwrap)
     .filter((part) => part && !startsWithAny(part, tables.NOTICE_STARTS) && !tables.NOTICES.includes(part))
     .join("\n");
+}
+
+function unwrap(part: string): string {
+  const kept = part.replace(CONTEXT, (element, _tag, closing) => (closing ? "" : element));
+  return strip(kept.replace(/<\/?pasted_content(?: id="\w+")?>/g, "")); // the person pasted what is inside
+}
+
+/** The messages that the person typed mid-turn, which Claude Code passes on in reminders. */
+function queuedIn(content: string): Interjection[] {
+  return Array.from(content.matchAll(QUEUED), (match) => message("interjection", strip(match[1])));
+}
+
+/** What the person typed when they rejected a call in Claude Code. It is null for any other output. */
+function claudeFeedback(output: string): string | null {
+  const lead = tables.FEEDBACK.exec(output);
+  const hasWords = lead && output.startsWith(tables.REFUSED_WITH_WORDS);
+  if (!hasWords && !startsWithAny(output, tables.REJECTIONS)) return null;
+  const rest = lead ? output.slice(lead.index + lead[0].length) : "";
+  const typed = strip(unwrap(rest).split(tables.NOTE_AFTER_FEEDBACK)[0]);
+  if (typed === tables.IMAGE_AS_FEEDBACK) return "[Image]";
+  return startsWithAny(typed, tables.LEFT_QUESTIONS) ? "" : typed;
+}
+
+/** Who refused the call in Codex. Output that only quotes a refusal does not count. */
+function codexRefusal(output: string): "person" | "policy" | null {
+  const reason = output.replace(tables.REASON_FOLLOWS, "");
+  return tables.BY_PERSON.test(reason) ? "person" : tables.BY_POLICY.test(reason) ? "policy" : null;
 }
 
 function usableId(id: unknown): string | null {

@@ -64,6 +64,13 @@ export const REJECTIONS = [
   "The user doesn't want to proceed with this tool use",
   "The user doesn't want to take this action"
 ];
+export const REFUSED_WITH_WORDS = "Permission for this tool use was denied";
+export const NOTE_AFTER_FEEDBACK = "\n\nNote: The user's next message may contain a correction";
+export const IMAGE_AS_FEEDBACK = "(See attached image)";
+export const LEFT_QUESTIONS = [
+  "The user wants to clarify these questions.",
+  "The user has indicated they have provided"
+];
 export const CONTEXT_TAGS = [
   "system-reminder",
   "new-diagnostics",
@@ -151,3 +158,8 @@ export const NOTICES = [
   "Commands are in the form `/command [args]`",
   "Your tool call was malformed and could not be parsed. Please retry."
 ];
+export const QUEUED = new RegExp("<system-reminder>\\s*The user sent a new message while you were working:\\n(.*?)(?:\\n\\nIMPORTANT: After completing your current task[^<]*)?(?:</system-reminder>|$)", "s");
+export const FEEDBACK = new RegExp("[Tt]he user said:|The user provided the following reason for the rejection:", "s");
+export const REASON_FOLLOWS = new RegExp("^(?:(?:Script failed\\n.*?Script error:\\s+(?:Error: )?)?(?:\\w+ failed\\b.*?Rejected\\(\\\\*\"|Wall time: [^\\n]*\\nOutput:\\n\\[\\{\"type\":\"text\",\"text\":\")?)", "s");
+export const BY_PERSON = new RegExp("^(?:(?:exec command |patch )?rejected by user|user rejected MCP tool call)", "s");
+export const BY_POLICY = new RegExp("^(?:`.*?` rejected: |(?:patch|write_stdin) rejected: |(?:\\w+ ){0,2}rejected by configuration|approval required by policy|approval policy is |blocked by policy|Network access to .{0,300} blocked|(?:Command|Tool call) blocked by PreToolUse hook|This action was rejected due to unacceptable risk|Automatic approval review|Auto-reviewer denied|MCP tool call requires approval|user cancelled MCP tool call)", "s");
