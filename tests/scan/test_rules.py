@@ -395,3 +395,19 @@ def test_ctrl_c_in_the_search_for_rules_keeps_the_rest_of_a_scan(say, stand_in, 
     monkeypatch.setattr("turnsight.scanning.rules.find_rules", interrupt)
     done = scan(say(1, PNPM, "go on"), "--model", "stand-in")
     assert (done.code, "leaves out the rules" in done.out, "You correct" in done.out) == (130, True, True)
+
+
+def test_the_default_bundle_finds_rules_and_leaves_chores_out(say, tmp_path):
+    chores = ["add a search box to the orders page", "it still crashes on an empty cart", CHORE]
+    say(1, *chores, "The page looks fine. Never push directly to main, always open a pull request.")
+    say(6, *chores, "never push to main, we always go through a pull request")
+    say(7, *chores, "From now on, always answer me in English.")
+    notes = "# Shop\n\nThis page lists the orders.\n\n- Do not push to `main`; open a pull request.\n"
+    write_file(tmp_path / "shop/CLAUDE.md", notes, day=5)
+    repeated, single = turnsight.rules(tmp_path / "chats").rules
+    assert "push" in repeated.text
+    assert (repeated.conversations, [(line.line, line.said_since) for line in repeated.written]) == (
+        2,
+        [(5, 1)],
+    )
+    assert (single.text, single.written) == ("From now on, always answer me in English.", ())
