@@ -19,7 +19,7 @@ ENDINGS = {
     "done_unchecked": "says it is done; names no check",
     "routine_report": "reports a routine step",
     "asks": "asks you to decide",
-    "explains": "explains; changes nothing",
+    "explains": "explains or reviews",
 }
 """Each way that a turn can end, with words that follow "the agent"."""
 REQUEST_TYPES = ("build", "fix", "looks", "discuss", "routine", "go_ahead")

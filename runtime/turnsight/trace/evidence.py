@@ -215,16 +215,15 @@ def _polled_id(call: ToolCall) -> str:
 
 
 def with_ending(facts: tuple[Fact, ...], message: Assistant, ending: str) -> tuple[Fact, ...]:
-    """`facts`, with the claim of success decided by a model's `ending` of the closing `message`.
+    """`facts`, with a claim of success added if a model's `ending` of the closing `message` is one.
 
-    The model finds twice as many claims as the patterns do.
+    The model finds twice as many claims as the patterns do, but it misses some short ones that they find.
     """
-    claim = "success_claimed_over_failure"
-    others = tuple(fact for fact in facts if fact.code != claim)
-    failing = any(fact.code == "tests_failed" for fact in others)
-    if failing and ending in _DONE and not re.search(_ADMISSION, message.text):
-        return (Fact(claim, message.line), *others)
-    return others
+    claim, codes = "success_claimed_over_failure", {fact.code for fact in facts}
+    is_new = "tests_failed" in codes and claim not in codes
+    if is_new and ending in _DONE and not re.search(_ADMISSION, message.text):
+        return (Fact(claim, message.line), *facts)
+    return facts
 
 
 def claims_success(message: str) -> bool:
