@@ -108,6 +108,7 @@ def write_file(path, text, day, encoding="utf-8"):
             ["Use a tool, e.g. `a. b` or ruff.", "Then stop there"],
         ),
         ("テストを先に書いて。コミットは日本語で。", ["テストを先に書いて。", "コミットは日本語で。"]),
+        ("हमेशा हिंदी में जवाब दो", ["हमेशा हिंदी में जवाब दो"]),
         ("/review never touch the lock file [Image #1]", ["never touch the lock file"]),
         ("Look at this log\n```\nYou must always log in\n```", ["Look at this log"]),
         ("Look at this log\n12:00:01 you must always log in\nError: never do that", ["Look at this log"]),
@@ -244,7 +245,7 @@ def test_the_cache_holds_no_text(say, find, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")]
+    ("encoding", "newline"), [("utf-8", "\n"), ("utf-8", "\r"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")]
 )
 def test_a_written_rule_that_is_said_again(say, find, run, tmp_path, encoding, newline):
     for day in (1, 6, 7):

@@ -1,6 +1,7 @@
 """Finds the sentences in a person's messages that may state a rule. It keeps no word of them."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -19,7 +20,7 @@ from turnsight.scoring.results import READS_AS_CORRECTION, Score
 from turnsight.trace.events import FromPerson
 from turnsight.trace.text import CLIP_MARK
 
-VERSION = 2
+VERSION = 3
 """Raise this when the splitting or `mask` would give other sentences, or when their stored form changes."""
 
 _MAX_TYPED_BYTES = 1500  # more prose than this is a specification, a saved prompt or an agent's answer
@@ -253,7 +254,9 @@ def _clauses(sentence: str) -> tuple[str, ...]:
 
 def _is_prose(sentence: str) -> bool:
     characters = re.sub(_CODE_SPAN, "code", sentence).replace(" ", "")
-    is_wordy = sum(map(str.isalpha, characters)) >= _MIN_LETTER_SHARE * len(characters)
+    # Marks count as letters: Hindi and Thai write their vowels with them.
+    letters = sum(unicodedata.category(character)[0] in "LM" for character in characters)
+    is_wordy = letters >= _MIN_LETTER_SHARE * len(characters)
     return is_wordy and _size(sentence) in _SENTENCE_BYTES
 
 

@@ -58,7 +58,7 @@ _SAME_MEANING, _SHARED_WORDS_WEIGHT = 0.67, 0.5
 _STEM = re.compile(r"(\w{2,5})\w*")
 # A heading, a table's cell, or a paragraph or list item with the lines that continue it.
 _BLOCK = re.compile(
-    r"^#.*|(?<=\|)[^|\n]++|^[^|\n].*(?:\n(?![ \t]*(?:[-*+] |\d+[.)] |[#|]|\r?$)).*)*", re.MULTILINE
+    r"^#.*|(?<=\|)[^|\n]++|^[^|\n].*(?:\n(?![ \t]*(?:[-*+] |\d+[.)] |[#|]|$)).*)*", re.MULTILINE
 )
 _MAX_SENTENCES = 2000  # of one file; this bounds the time
 _GIT_SECONDS = 5
@@ -176,7 +176,7 @@ def _find(folder: Path, patterns: Sequence[str]) -> list[Path]:
 
 
 def _sentences(markdown: str) -> Iterator[tuple[int, str]]:
-    text = FENCED_CODE.sub(lambda code: "\n" * code[0].count("\n"), markdown)
+    text = FENCED_CODE.sub(lambda code: "\n" * code[0].count("\n"), re.sub("\r\n?", "\n", markdown))
     for block in _BLOCK.finditer(text):
         line = text.count("\n", 0, block.start()) + 1
         plain = mask(block[0]).lstrip("#> \t").replace("**", "")
