@@ -35,7 +35,7 @@ TABLES = ROOT / "runtime" / "js" / "src" / "tables.ts"
 TOLERANCE = 1e-4
 # The int8 transformer rounds its activations, so a last-bit difference between two CPUs, or two builds of
 # ONNX Runtime, can change a rounding and grow. docs/javascript.md has the measurements behind these limits.
-INT8_TRANSFORMER_TOLERANCE = {"largest": 0.15, "mean": 0.005}
+INT8_TRANSFORMER_TOLERANCE = {"largest": 0.1, "mean": 0.002}
 SCORE_FIELDS = (
     *("session_id", "agent", "model", "turn", "time", "p_correction", "kinds", "interrupted"),
     *("prompt_missing", "events", "ending", "request_type", "p_standing", "interjections"),

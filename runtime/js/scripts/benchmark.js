@@ -57,9 +57,7 @@ const RUNTIMES = {
 const quantile = (times, share) =>
   times.toSorted((a, b) => a - b)[Math.floor(share * times.length)].toFixed(0);
 
-console.log(
-  "| bundle | runtime | start-up to the first forecast, ms | a turn, median ms | 95th percentile |",
-);
+console.log("| bundle | runtime | start-up, ms | a turn, median ms | 95th percentile |");
 console.log("| --- | --- | --: | --: | --: |");
 for (const name of readdirSync(here("models"))) {
   for (const [where, run] of Object.entries(RUNTIMES)) {
