@@ -41,7 +41,7 @@ def prune(bert: Any, tokenizer: Tokenizer, size: int) -> Tokenizer:
     # The special tokens come first and have the highest score, so they keep their numbers.
     kept = np.sort(np.argsort(-usage, kind="stable")[:size])
     description["model"]["vocab"] = [[pieces[index][0], round(pieces[index][1], 3)] for index in kept]
-    description["added_tokens"] = []  # so that "<s>" in a message stays text
+    description["added_tokens"] = []  # the Unigram model holds them too
     table = bert.get_input_embeddings().weight.detach()[torch.from_numpy(kept)]
     bert.set_input_embeddings(torch.nn.Embedding.from_pretrained(table))
     bert.config.vocab_size = size
