@@ -3,6 +3,7 @@
 import json
 import pickle
 import socket
+import sys
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -28,6 +29,11 @@ class StandIn(ThreadingHTTPServer):
         self.model, self.url = model, f"http://127.0.0.1:{self.server_port}"
         self.pooling, self.layer, self.delay = "last", -1, 0
         self.replies, self.requests = {}, []
+
+    def handle_error(self, request, client_address):
+        """A client that timed out has gone, and that traceback would appear in a later test's output."""
+        if not isinstance(sys.exception(), ConnectionError):
+            super().handle_error(request, client_address)
 
     def reply(self, path, body):
         if path == "/props":
