@@ -64,13 +64,13 @@ class Refit(HeadsRefit):
         earlier, later = split_by_time(cases)
         if shortage := _shortage(earlier, later):
             raise InputError(f"too few to calibrate: {shortage}")
-        forecast, reading = _refit_heads(config.heads, earlier, later), None
+        forecast, reading = refit_heads(config.heads, earlier, later), None
         if against is Truth.LABELS and config.reply_heads:
             read = _as_readings(earlier), _as_readings(later)
             if shortage := _shortage(*read, needs_all=False):
                 warn(f"too few replies have a reading, so the readings stay as they are: {shortage}")
             else:
-                reading = _refit_heads(config.reply_heads, *read)
+                reading = refit_heads(config.reply_heads, *read)
         for name, heads in (("forecast", forecast), ("reading", reading)):
             if heads and heads.after.brier >= heads.before.brier:
                 warn(f"the refitted {name} did no better than the original on the later transcripts")
@@ -153,7 +153,7 @@ def _as_readings(cases: Sequence[Case]) -> list[Case]:
     ]
 
 
-def _refit_heads(heads: Heads, earlier: Sequence[Case], later: Sequence[Case]) -> HeadsRefit:
+def refit_heads(heads: Heads, earlier: Sequence[Case], later: Sequence[Case]) -> HeadsRefit:
     change, slope = _fit(_forecasts(earlier), _outcomes(earlier))
     scale = sum(_changed(change, _forecasts(earlier))) / max(sum(_forecasts(earlier)), 1e-9)
     platt = {"corr": _compose(heads.correction, change)}
@@ -236,12 +236,12 @@ def write_refitted(bundle: Bundle, refit: Refit, out: Path) -> None:
 def refitted_manifest(bundle: Bundle, refit: Refit) -> dict[str, Any]:
     """The manifest with the new calibration, and without the figures that were measured under the old."""
     spec, found = bundle.require_forecast(), refit.to_json()
-    entries = _with_heads(bundle.manifest, refit)
+    entries = with_heads(bundle.manifest, refit)
     entries["model"] = spec.name.removesuffix(_SUFFIX) + _SUFFIX
     record = {key: found[key] for key in ("against", "fitted_turns", "later_turns", "before", "after")}
     reading_slope = spec.calibration.reading_slope if spec.calibration else None
     if refit.reading:
-        entries["reply"] = _with_heads(entries["reply"], refit.reading)
+        entries["reply"] = with_heads(entries["reply"], refit.reading)
         reading_slope = refit.reading.slope
     entries["calibration"] = record | {"forecast_slope": refit.slope, "reading_slope": reading_slope}
     if spec.int8:
@@ -250,7 +250,7 @@ def refitted_manifest(bundle: Bundle, refit: Refit) -> dict[str, Any]:
     return entries
 
 
-def _with_heads(entries: dict[str, Any], heads: HeadsRefit) -> dict[str, Any]:
+def with_heads(entries: dict[str, Any], heads: HeadsRefit) -> dict[str, Any]:
     kept = {key: value for key, value in entries.items() if key != "metrics"}
     return kept | {"platt": kept["platt"] | heads.platt, "base_rate": heads.base_rate, "bands": heads.bands}
 

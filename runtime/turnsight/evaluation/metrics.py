@@ -176,22 +176,25 @@ def fit_platt(logits: ArrayLike, outcomes: ArrayLike) -> tuple[float, float]:
     return float(slopes[0]), intercept
 
 
-def fit_logistic(features: ArrayLike, outcomes: ArrayLike, ridge: float = 1e-9) -> tuple[Floats, float]:
+def fit_logistic(
+    features: ArrayLike, outcomes: ArrayLike, ridge: float = 1e-9, offset: Floats | float = 0.0
+) -> tuple[Floats, float]:
     """Logistic regression by Newton's method: a slope for each column of `features`, and the intercept.
 
     The penalty is `ridge` / 2 times the squared weights of the centred features, the intercept included.
+    `offset` is a fixed part of each row's logit.
     """
     rows, targets = np.asarray(features, np.float64), np.asarray(outcomes, np.float64)
     centre = rows.sum(0) / max(len(rows), 1)
     design = np.column_stack([rows - centre, np.ones(len(rows))])
 
     def loss(weights: Floats) -> float:
-        z = design @ weights
+        z = offset + design @ weights
         return float((np.logaddexp(0, z) - targets * z).sum() + ridge * weights @ weights / 2)
 
     weights = np.zeros(design.shape[1])
     for _ in range(100):
-        p = sigmoid(design @ weights)
+        p = sigmoid(offset + design @ weights)
         curvature = design.T @ (design * (p * (1 - p))[:, None]) + ridge * np.eye(len(weights))
         step = np.linalg.solve(curvature, design.T @ (p - targets) + ridge * weights)
         while loss(weights - step) > loss(weights) and np.abs(step).max() > 1e-10:

@@ -140,7 +140,7 @@ class Forecaster:
             self._reader = ReplyReader(graph, tokenizer, config.reply.max_chars, len(config.groups))
         if config.language:
             self._language = Language(config.language, paths, threads)
-        self._level2 = Level2(Graph(paths[LEVEL2], 1, small=True), self._encoder, config, self._language)
+        self.level2 = Level2(Graph(paths[LEVEL2], 1, small=True), self._encoder, config, self._language)
 
     def new_memory(self) -> Memory:
         mean = RunningMean(self._encoder, self.config.d_vec) if self.config.summary else None
@@ -161,7 +161,7 @@ class Forecaster:
     def score(self, batch: Sequence[Pending], trace: Trace, *, text: bool) -> Iterator[Score]:
         spec, remote = self.config.language, remote_name(trace.session.repository_url)
         repository = repository_of(trace.session.project, remote)
-        for item, logits in zip(batch, self._level2([item.snapshot for item in batch]), strict=True):
+        for item, logits in zip(batch, self.level2([item.snapshot for item in batch]), strict=True):
             at = item.snapshot.boundary
             p_correction, kinds = self.config.heads(logits.heads)
             request_type = _likeliest(spec.request_types, logits.request_type) if spec else None

@@ -96,21 +96,25 @@ class Level2:
     def __init__(
         self, graph: Graph, encode: Encode, config: ForecastSpec, language: Language | None = None
     ) -> None:
-        self._graph = graph
+        self.graph = graph
         self._encode = encode
         self._config = config
         self._language = language
 
-    def __call__(self, snapshots: Sequence[Snapshot]) -> list[Logits]:
+    def inputs(self, snapshots: Sequence[Snapshot]) -> Feeds:
         feeds = level2_inputs(snapshots, self._encode, self._config)
         if self._language:
             feeds |= _language_inputs(snapshots, self._language)
+        return feeds
+
+    def __call__(self, snapshots: Sequence[Snapshot]) -> list[Logits]:
+        feeds = self.inputs(snapshots)
         step = len(snapshots) if self._config.level2_takes_batches else 1
         rows: list[Logits] = []
         for start in range(0, len(snapshots), step):
             batch = {name: tensor[start : start + step] for name, tensor in feeds.items()}
-            corr, grp, *classes = self._graph.run(batch, *self._outputs)
-            heads = head_logits(self._graph, corr, grp, (step, len(self._config.groups)))
+            corr, grp, *classes = self.graph.run(batch, *self._outputs)
+            heads = head_logits(self.graph, corr, grp, (step, len(self._config.groups)))
             rows += map(Logits, heads, *classes)
         return rows
 
