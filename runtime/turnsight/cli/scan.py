@@ -89,7 +89,7 @@ def scan(
         with progress_bar("scoring, newest first") as progress:
             result = scanning.scan(
                 paths or None,
-                model=load(folder, precision=precision, threads=threads),
+                model=load(folder, precision=precision, threads=threads, lazy=True),
                 agents=agents or (),
                 projects=projects or (),
                 since=since,

@@ -39,7 +39,7 @@ def score(
     no_cache: NoCacheOption = False,
 ) -> None:
     """Forecast, at each of the agent's turns, whether the person will correct it."""
-    model = load(folder, precision=precision, threads=threads)
+    model = load(folder, precision=precision, threads=threads, lazy=True)
     if model.calibration_warning:
         tell(f"{model.name}: {model.calibration_warning}")
     statuses, boundaries = Counter[FileStatus](), 0

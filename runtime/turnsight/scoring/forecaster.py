@@ -126,7 +126,6 @@ class Forecaster:
     def __init__(self, bundle: Bundle, config: ForecastSpec, precision: str, threads: int) -> None:
         self.config = config
         names = forecast_files(config, precision)
-        self.files = list(names.values())
         paths = {part: bundle.file(name) for part, name in names.items()}
         light = config.light_encoder
         plain = Tokenizer.from_file(paths[TOKENIZER], config.max_len)

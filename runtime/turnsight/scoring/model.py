@@ -9,7 +9,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from turnsight.bundle.folder import TOKENIZER, Bundle
+from turnsight.bundle.folder import TOKENIZER, Bundle, forecast_files
 from turnsight.bundle.graph import thread_count
 from turnsight.bundle.manifest import Band
 from turnsight.bundle.store import DEFAULT_BUNDLE, LIGHT_BUNDLE, locate, shipped
@@ -37,7 +37,11 @@ Watch = Callable[[Trace], Trace]
 
 
 def load(
-    folder: StrPath | None = None, *, precision: str | None = None, threads: int | None = None
+    folder: StrPath | None = None,
+    *,
+    precision: str | None = None,
+    threads: int | None = None,
+    lazy: bool = False,
 ) -> "Model":
     """Load the bundle in `folder`, or turnsight-base.
 
@@ -45,24 +49,36 @@ def load(
     `precision` is "fp32" or "int8", by default the bundle's choice; "fp32" without a `folder` loads
     turnsight-light. `threads` is by default what
     this process may use, up to four. Raises `BundleError` if the bundle cannot be used.
+
+    `lazy` reads only the manifest now. The other files are checked and loaded when something is first scored,
+    so a run that finds all its results in the cache never pays for them.
     """
     if folder is None:
         # The default bundle ships only in int8, and programs that ask for fp32 must keep working.
-        return Model(shipped(LIGHT_BUNDLE if precision == "fp32" else DEFAULT_BUNDLE), precision, threads)
-    return Model(locate(folder).folder, precision, threads)
+        found = shipped(LIGHT_BUNDLE if precision == "fp32" else DEFAULT_BUNDLE)
+    else:
+        found = locate(folder).folder
+    return Model(found, precision, threads, lazy=lazy)
 
 
 class Model:
     """Forecasts corrections. Threads may share one, and a pickled one loads again from its folder."""
 
-    def __init__(self, folder: StrPath, precision: str | None = None, threads: int | None = None) -> None:
+    def __init__(
+        self, folder: StrPath, precision: str | None = None, threads: int | None = None, *, lazy: bool = False
+    ) -> None:
         self.bundle = Bundle.open(folder)
         self.config = self.bundle.require_forecast()
         self.precision = _choose_precision(self.bundle, precision)
         self.threads = thread_count(threads)
-        self.forecaster = Forecaster(self.bundle, self.config, self.precision, self.threads)
-        """For turnsight's own use. Its methods may change in any release."""
         self._arguments = (self.bundle.folder.absolute(), self.precision, threads)
+        if not lazy:
+            _ = self.forecaster
+
+    @cached_property
+    def forecaster(self) -> Forecaster:
+        """For turnsight's own use. Its methods may change in any release."""
+        return Forecaster(self.bundle, self.config, self.precision, self.threads)
 
     @property
     def name(self) -> str:
@@ -91,7 +107,7 @@ class Model:
     @property
     def files(self) -> list[str]:
         """The names of the bundle's files that this precision needs, besides the manifest."""
-        return list(self.forecaster.files)
+        return list(forecast_files(self.config, self.precision).values())
 
     @cached_property
     def fingerprint(self) -> str:
