@@ -50,8 +50,9 @@ class Batching(NamedTuple):
     """How much longer than a batch's shortest text its longest may be, as a share."""
 
 
-# A call costs a light encoder more than padding does. For a transformer it is the reverse.
-LIGHT = Batching(max_tokens=4096, max_padding=1.0)
+# A call costs a light encoder more than padding does, as long as the batch fits the CPU's cache.
+# For a transformer it is the reverse.
+LIGHT = Batching(max_tokens=1024, max_padding=1.0)
 TRANSFORMER = Batching(max_tokens=512, max_padding=0.0)
 
 
@@ -92,7 +93,8 @@ _PIECE = re.compile(
         | .+? (?: (?<=\S)(?=[ \n]) | \Z )""",
     re.VERBOSE | re.DOTALL,
 )
-_NEEDS_ONLY_BPE = re.compile(" ?[!-/:-~]+")  # printable ASCII without digits, which the normaliser changes
+_NUMBER = re.compile("[1-9][0-9]*")  # the normaliser turns each into 1, so most new numbers are known pieces
+_NEEDS_ONLY_BPE = re.compile(" ?[!-~]+")
 _MAX_PIECES, _MAX_CHARS = 200_000, 40
 
 
@@ -112,8 +114,12 @@ class Wordwise(dict[str, bytes]):
         return array("i", b"".join(map(self.__getitem__, _PIECE.findall(text))))[: self._max_len]
 
     def __missing__(self, piece: str) -> bytes:
-        tokenize = self._tokenizer.bpe if _NEEDS_ONLY_BPE.fullmatch(piece) else self._tokenizer
-        ids = array("i", tokenize(piece)).tobytes()
+        if (plain := _NUMBER.sub("1", piece)) != piece:
+            ids = self[plain]
+        elif _NEEDS_ONLY_BPE.fullmatch(piece):
+            ids = array("i", self._tokenizer.bpe(piece)).tobytes()
+        else:
+            ids = array("i", self._tokenizer(piece)).tobytes()
         if len(piece) <= _MAX_CHARS:
             if len(self) >= _MAX_PIECES:
                 self.clear()
