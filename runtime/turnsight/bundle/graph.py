@@ -37,8 +37,8 @@ class Graph:
         options.log_severity_level = _LOG_FATAL_ONLY
         options.enable_mem_pattern = False  # it plans memory for each shape, and ours seldom repeat
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        if small:  # looking for a transformer's fusions would take longer than such a graph runs
-            options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+        if small:  # optimising such a graph slows its loading, and it runs no faster
+            options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
         self.path = path
         try:
             self._session = runtime.InferenceSession(
