@@ -1,17 +1,29 @@
 """Puts a bundle's graphs together: boundaries go in, and scores come out."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
-from turnsight.bundle.folder import ENCODER, LEVEL2, REPLY, TOKENIZER, Bundle, forecast_files
+from turnsight.bundle.background import in_background
+from turnsight.bundle.folder import (
+    ENCODER,
+    LEVEL2,
+    MESSAGE,
+    REPLY,
+    TEXT,
+    TEXT_TOKENIZER,
+    TOKENIZER,
+    Bundle,
+    forecast_files,
+)
 from turnsight.bundle.graph import Floats, Graph
 from turnsight.bundle.manifest import ForecastSpec
 from turnsight.errors import BundleError
 from turnsight.repositories import remote_name, repository_of
 from turnsight.scoring.encoder import Encoder, ReplyReader, RunningMean
-from turnsight.scoring.language import Language
+from turnsight.scoring.language import UNCUT, Language
 from turnsight.scoring.level2 import (
     RECENT_REPLIES,
     EarlierReplies,
@@ -126,20 +138,28 @@ class Forecaster:
     def __init__(self, bundle: Bundle, config: ForecastSpec, precision: str, threads: int) -> None:
         self.config = config
         names = forecast_files(config, precision)
-        paths = {part: bundle.file(name) for part, name in names.items()}
+
+        def graph(part: str, *, small: bool) -> Graph:
+            # A small graph's work comes in pieces that are too small to share among threads.
+            return Graph(bundle.file(names[part]), 1 if small else threads, small=small)
+
+        layers: list[Callable[[], Graph]] = [partial(graph, part, small=False) for part in (TEXT, MESSAGE)]
+        if config.language and threads > 1:
+            layers = [in_background(load) for load in layers]
         light = config.light_encoder
-        plain = Tokenizer.from_file(paths[TOKENIZER], config.max_len)
+        plain = Tokenizer.from_file(bundle.file(TOKENIZER), config.max_len)
         tokenizer = Wordwise(plain, config.max_len) if light else plain
-        # A light encoder's work comes in pieces that are too small to share among threads.
-        encoder = Graph(paths[ENCODER], 1 if light else threads, small=light)
-        self._encoder = Encoder(encoder, tokenizer, config)
+        self._encoder = Encoder(graph(ENCODER, small=light), tokenizer, config)
         self._reader = self._language = None
         if config.reply:
-            graph = Graph(paths[REPLY], 1, small=True)
-            self._reader = ReplyReader(graph, tokenizer, config.reply.max_chars, len(config.groups))
+            reply = graph(REPLY, small=True)
+            self._reader = ReplyReader(reply, tokenizer, config.reply.max_chars, len(config.groups))
+        level2 = graph(LEVEL2, small=True)
         if config.language:
-            self._language = Language(config.language, paths, threads)
-        self.level2 = Level2(Graph(paths[LEVEL2], 1, small=True), self._encoder, config, self._language)
+            # This comes last, because no other thread can run Python while a tokenizer loads.
+            tokenize = Tokenizer.from_file(bundle.file(TEXT_TOKENIZER), UNCUT)
+            self._language = Language(config.language, tokenize, *(load() for load in layers))
+        self.level2 = Level2(level2, self._encoder, config, self._language)
 
     def new_memory(self) -> Memory:
         mean = RunningMean(self._encoder, self.config.d_vec) if self.config.summary else None

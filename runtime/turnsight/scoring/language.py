@@ -1,17 +1,14 @@
 """Format 3's transformer, which reads the person's messages and the agent's last one."""
 
 import re
-from collections.abc import Mapping
 from functools import lru_cache
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from turnsight.bundle.folder import MESSAGE, TEXT, TEXT_TOKENIZER
 from turnsight.bundle.graph import Floats, Graph
 from turnsight.bundle.manifest import LanguageSpec
-from turnsight.scoring.tokenizer import Tokenize, Tokenizer
+from turnsight.scoring.tokenizer import Tokenize
 
 # A transformer's time grows with every token, and these take many tokens and say little.
 _NOISE = (
@@ -38,11 +35,13 @@ class Language:
     It remembers the latest texts: a message is first a reply, then a request, then an earlier reply.
     """
 
-    def __init__(self, spec: LanguageSpec, paths: Mapping[str, Path], threads: int) -> None:
+    def __init__(
+        self, spec: LanguageSpec, tokenize: Tokenize, lower_layers: Graph, upper_layers: Graph
+    ) -> None:
         self.spec = spec
-        self._tokenize = Tokenizer.from_file(paths[TEXT_TOKENIZER], UNCUT)
-        self._lower_layers = Graph(paths[TEXT], threads)
-        self._upper_layers = Graph(paths[MESSAGE], threads)
+        self._tokenize = tokenize
+        self._lower_layers = lower_layers
+        self._upper_layers = upper_layers
         self.message = lru_cache(_REMEMBERED_MESSAGES)(self._message)
         self.answer = lru_cache(_REMEMBERED_ANSWERS)(self._answer)
 
