@@ -136,6 +136,31 @@ def test_a_kill_in_mid_write_loses_nothing(model, folder, scored):
     assert (results(model, folder), len(scored)) == (fresh, 4)
 
 
+@pytest.mark.parametrize("command", ["score", "scan"])
+def test_graphs_are_needed_only_for_a_file_that_is_not_cached(cli, light, folder, tmp_path, command):
+    bundle = shutil.copytree(light.bundle.folder, tmp_path / "bundle")
+    arguments = command, folder, "--model", bundle, "--format", "jsonl"
+    fresh = cli(*arguments)
+    (bundle / "level2.onnx").write_text("x")
+    cached = cli(*arguments)
+    assert (cached.returncode, cached.stdout) == (0, fresh.stdout)
+    write_trace(folder / "new.jsonl", conversation(9)[0])
+    refused = cli(*arguments)
+    assert refused.returncode == 3
+    assert refused.stderr.splitlines() == [
+        f"turnsight: {bundle / 'level2.onnx'}: damaged: its SHA-256 is not the one in hindsight.json"
+    ]
+
+
+def test_a_worker_reports_a_damaged_bundle(light, folder, tmp_path, monkeypatch, scored):
+    bundle = shutil.copytree(light.bundle.folder, tmp_path / "bundle")
+    (bundle / "level2.onnx").write_text("x")
+    monkeypatch.setattr(pipeline, "MIN_BYTES_FOR_PROCESSES", 0)
+    with pytest.raises(turnsight.BundleError, match=r"level2\.onnx: damaged"):
+        results(turnsight.load(bundle, threads=2, lazy=True), folder)
+    assert scored == []
+
+
 def test_concurrent_runs_then_info_and_clear(cli, folder):
     command = [sys.executable, "-m", "turnsight", "score", folder, "--format", "jsonl"]
     runs = [subprocess.Popen(command, stdout=subprocess.PIPE, text=True) for _ in range(3)]

@@ -2,6 +2,7 @@ import dataclasses
 import json
 import pickle
 import shutil
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -10,6 +11,7 @@ import turnsight
 from bundles import edit_manifest, forecasts
 from made_up import conversation
 from turnsight.bundle.graph import cpu_quotas
+from turnsight.output import json_line, quick_json_line
 from turnsight.scoring.tokenizer import Tokenizer
 from turnsight.trace import Assistant, Harness, SessionEnd, UserTurn, event_to_json, tool_result
 
@@ -116,6 +118,29 @@ def test_a_bad_bundle_gets_one_line(transformer_bundle, example, tmp_path, damag
         turnsight.load(folder).score(example)
     assert str(folder) in str(caught.value)
     assert "\n" not in str(caught.value)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_loading_finds_a_damaged_transformer(model, tmp_path, threads):
+    folder = shutil.copytree(model.bundle.folder, tmp_path / "bundle")
+    (folder / "message.int8.onnx").write_text("x")
+    with pytest.raises(turnsight.BundleError, match=r"message\.int8\.onnx: damaged"):
+        turnsight.load(folder, threads=threads)
+
+
+def test_a_bundle_loads_where_no_thread_can_start(model, example, monkeypatch):
+    def refuse(thread):
+        raise RuntimeError("can't start new thread")
+
+    monkeypatch.setattr(threading.Thread, "start", refuse)
+    scores = turnsight.load(threads=2).score(example)
+    assert forecasts(scores) == pytest.approx(forecasts(model.score(example)), abs=1e-5)
+
+
+@pytest.mark.parametrize("text", ["a, b: {c}", 'q"\\', "\x1b[2J\n", "\x7f", "\x9b", "é\u202e", "\ud800"])
+def test_the_quick_json_line_is_the_usual_one(light, example, text):
+    row = dataclasses.replace(light.score(example)[0], project=text).to_json()
+    assert quick_json_line(row) == json_line(row)
 
 
 @pytest.mark.parametrize(

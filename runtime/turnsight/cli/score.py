@@ -1,5 +1,6 @@
 """The commands `score`, `convert` and `cache`."""
 
+import sys
 from collections import Counter
 from typing import Annotated
 
@@ -18,7 +19,7 @@ from turnsight.cli.common import (
     ThreadsOption,
     tell,
 )
-from turnsight.output import json_line, printable
+from turnsight.output import json_line, printable, quick_json_line
 from turnsight.readers import read_traces
 from turnsight.scoring.model import load
 from turnsight.scoring.results import FileStatus
@@ -50,11 +51,10 @@ def score(
         for message in messages(result):
             tell(message)
         if output is OutputFormat.TABLE:
-            lines = [line for row in result.scores for line in table_lines(row, model.base_rate)]
+            lines = (line for row in result.scores for line in table_lines(row, model.base_rate))
         else:
-            lines = [json_line(row.to_json()) for row in result.scores]
-        if lines:
-            print("\n".join(lines))
+            lines = (quick_json_line(row.to_json()) for row in result.scores)
+        sys.stdout.writelines(f"{line}\n" for line in lines)  # one by one, as a file may have very many
         statuses[result.status] += 1
         boundaries += len(result.scores)
     if boundaries and output is OutputFormat.TABLE and model.base_rate is not None:
