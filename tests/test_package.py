@@ -34,7 +34,7 @@ assert not set({HEAVY}) & set(sys.modules)
 
 @pytest.mark.slow
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_install_works_outside_the_checkout_and_without_torch(example, tmp_path, source):
+def test_an_install_works_outside_the_checkout_and_without_torch(example, corpus, tmp_path, source):
     assert run(sys.executable, "-m", "venv", tmp_path / "env").returncode == 0
     scripts = tmp_path / "env" / ("Scripts" if os.name == "nt" else "bin")
     target = f"git+{ROOT.as_uri()}"
@@ -49,6 +49,14 @@ def test_an_install_works_outside_the_checkout_and_without_torch(example, tmp_pa
     refused = run(scripts / "turnsight", "export", "--out", "bundle", cwd=tmp_path)
     assert refused.returncode == 3
     assert "the extra `export`" in refused.stderr
+    if source == "wheel":  # this process lends its torch, behind the installed packages
+        packages = next((tmp_path / "env").glob("**/site-packages"))
+        tune = ["train", corpus, "--labels", corpus.parent / "labels.jsonl", "--from", "turnsight-light"]
+        environment = os.environ | {"PYTHONPATH": str(packages)}
+        tuned = run(sys.executable, "-m", "turnsight", *tune, "--out", "mine", cwd=tmp_path, env=environment)
+        assert tuned.returncode == 0, tuned.stderr
+        scored = run(scripts / "turnsight", "score", example, "--model", "mine", cwd=tmp_path)
+        assert scored.returncode == 0, scored.stderr
 
 
 @pytest.mark.slow

@@ -207,13 +207,18 @@ def folds_of(labels: list[Label]) -> Indices:
     elif any(label.fold is not None for label in labels):
         raise InputError("some labels have a `fold` and some have none; give all of them one, or none")
     else:
-        sizes, fold_of = [0] * FOLDS, {}
-        for group, count in Counter(label.group for label in labels).most_common():
-            fold_of[group] = sizes.index(min(sizes))
-            sizes[fold_of[group]] += count
-        folds = [fold_of[label.group] for label in labels]
+        folds = deal_into_folds([label.group for label in labels]).tolist()
     if len(set(folds)) < 2:
         raise InputError(
             "calibration needs data that the weights did not see: label at least two groups or folds"
         )
     return np.array(folds, np.int64)
+
+
+def deal_into_folds(groups: Sequence[str]) -> Indices:
+    """A fold for each row, so that groups stay whole and the folds are of about one size."""
+    sizes, fold_of = [0] * FOLDS, {}
+    for group, count in Counter(groups).most_common():
+        fold_of[group] = sizes.index(min(sizes))
+        sizes[fold_of[group]] += count
+    return np.array([fold_of[group] for group in groups], np.int64)

@@ -19,11 +19,23 @@ class Exporter(StrEnum):
 
 
 def train(
-    transcripts: Annotated[
-        Path, typer.Argument(metavar="FOLDER", help="What the labels' `file` is relative to.")
-    ],
     labels: Annotated[Path, typer.Option("--labels", metavar="FILE", help="JSON lines, one for each reply.")],
     out: OutOption,
+    transcripts: Annotated[
+        Path | None,
+        typer.Argument(
+            metavar="FOLDER",
+            help="What the labels' `file` is relative to. With --from, their folder by default.",
+        ),
+    ] = None,
+    source: Annotated[
+        str | None,
+        typer.Option(
+            "--from",
+            metavar="MODEL",
+            help="Fine-tune this bundle or checkpoint, such as turnsight-base, and write a bundle.",
+        ),
+    ] = None,
     encoder: Annotated[
         str, typer.Option(help="`light`, or a Hugging Face text encoder's name or folder.")
     ] = "light",
@@ -64,7 +76,36 @@ def train(
     name: Annotated[str | None, typer.Option(help="The model's name. Default: that of --out.")] = None,
     threads: ThreadsOption = None,
 ) -> None:
-    """Train a checkpoint on labelled transcripts, and calibrate it out of fold."""
+    """Train a checkpoint on labelled transcripts, or fine-tune a model, and calibrate it out of fold."""
+    if source is not None:
+        from_scratch = {
+            "--encoder": encoder != "light",
+            "--pretrained": pretrained,
+            "--teacher": teacher,
+            "--language": language,
+            "--judgements": judgements,
+            "--extra-replies": extra_replies,
+            "--freeze-encoder": freeze_encoder,
+            "--summary": summary,
+            "--format-1": format_1,
+            "--hold-out": hold_out,
+            "--hold-out-folds": hold_out_folds,
+            "--epochs": epochs,
+            "--seed": seed,
+        }
+        if given := [flag for flag, value in from_scratch.items() if value]:
+            raise typer.BadParameter("it is for training a new model, not for --from", param_hint=given[0])
+        with needs_extra():
+            from turnsight_export.training.from_bundle import fine_tune
+            from turnsight_export.training.tuning_report import tuning_lines
+
+            tuning = fine_tune(
+                source, labels, out, transcripts=transcripts, name=name, threads=threads, tell=tell
+            )
+        print(*tuning_lines(tuning, out), sep="\n")
+        return
+    if transcripts is None:
+        raise typer.BadParameter("it is needed, unless you give --from", param_hint="FOLDER")
     for flag, value in (("--pretrained", pretrained), ("--teacher", teacher), ("--language", language)):
         if value and encoder != "light":
             raise typer.BadParameter("it is for the light encoder only", param_hint=flag)

@@ -66,7 +66,7 @@ class Refit(HeadsRefit):
             raise InputError(f"too few to calibrate: {shortage}")
         forecast, reading = refit_heads(config.heads, earlier, later), None
         if against is Truth.LABELS and config.reply_heads:
-            read = _as_readings(earlier), _as_readings(later)
+            read = as_readings(earlier), as_readings(later)
             if shortage := _shortage(*read, needs_all=False):
                 warn(f"too few replies have a reading, so the readings stay as they are: {shortage}")
             else:
@@ -144,7 +144,7 @@ def _shortage(earlier: Sequence[Case], later: Sequence[Case], *, needs_all: bool
     return None
 
 
-def _as_readings(cases: Sequence[Case]) -> list[Case]:
+def as_readings(cases: Sequence[Case]) -> list[Case]:
     """The cases with each reading in the place of its forecast, so that the same code refits both."""
     return [
         replace(case, score=replace(case.score, p_correction=reply.p_correction, kinds=reply.kinds or {}))
@@ -244,10 +244,15 @@ def refitted_manifest(bundle: Bundle, refit: Refit) -> dict[str, Any]:
         entries["reply"] = with_heads(entries["reply"], refit.reading)
         reading_slope = refit.reading.slope
     entries["calibration"] = record | {"forecast_slope": refit.slope, "reading_slope": reading_slope}
-    if spec.int8:
-        entries["int8"] = entries["int8"] | {"verdict": None}
-        entries["precision"] = "fp32" if "fp32" in spec.precisions else "int8"
-    return entries
+    return without_int8_verdict(entries, spec)
+
+
+def without_int8_verdict(entries: dict[str, Any], spec: ForecastSpec) -> dict[str, Any]:
+    """A verdict holds only for the probabilities that it was reached under."""
+    if not spec.int8:
+        return entries
+    precision = "fp32" if "fp32" in spec.precisions else "int8"
+    return entries | {"int8": entries["int8"] | {"verdict": None}, "precision": precision}
 
 
 def with_heads(entries: dict[str, Any], heads: HeadsRefit) -> dict[str, Any]:
