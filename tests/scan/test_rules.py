@@ -17,6 +17,7 @@ from turnsight.batch import quotes
 from turnsight.batch.cache import cache_path
 from turnsight.cli import main
 from turnsight.scanning.rules import sentences
+from turnsight.scanning.rules.confidence import confidence
 from turnsight.scanning.rules.sentences import typed_sentences
 
 PNPM = "Always use pnpm in this repository."
@@ -182,7 +183,8 @@ def test_a_saved_prompt_is_no_rule_but_a_repeated_short_message_is(say, find):
     assert [(rule.text, rule.count) for rule in find()] == [(PNPM, 3)]
 
 
-def test_a_correction_is_shown_once_it_recurs_in_other_words(say, find):
+def test_a_correction_is_shown_once_it_recurs_in_other_words(say, find, monkeypatch):
+    monkeypatch.setattr(sentences, "confidence", lambda _, p_standing, __: 3 * p_standing)
     say(1, CHORE, "The snapshot files should not be in this folder", "It is still broken for me")
     assert find() == ()
     say(2, CHORE, "Why is a snapshot in the wrong folder again?", "No, the page is broken as before")
@@ -194,6 +196,40 @@ def test_a_correction_is_shown_once_it_recurs_in_other_words(say, find):
 def test_a_question_or_a_request_for_now_is_no_rule(say, find):
     say(1, "Should we use pnpm here?", "The emoji is on the left for now")
     assert find() == ()
+
+
+@pytest.mark.parametrize(
+    ("rule", "other"),
+    [
+        ("Never commit a failing test.", "The runner never commits a failing test."),
+        ("don't add a dependency without asking", "don't add this dependency yet"),
+        ("make sure the linter passes before each push", "the linter in `ci/lint.go` passes before line 40"),
+        ("use rebase, not merge commits", "maybe the page could use a merge button"),
+    ],
+)
+def test_the_form_of_a_sentence_decides_where_the_head_cannot(rule, other):
+    assert confidence(other, 0.1, 0.1) < 0.25
+    assert confidence(rule, 0.1, 0.1) > 0.5
+
+
+def test_the_head_counts_in_any_language_and_may_be_certain():
+    none, low, high, certain = (confidence("हमेशा हिंदी में जवाब दो", p, p) for p in (0, 0.02, 0.6, 1))
+    assert 0 < none < low < 0.25 < 0.5 < high < certain < 1
+
+
+@pytest.mark.parametrize(("cosine", "count"), [(0.65, 1), (0.75, 2)])
+def test_a_correction_that_is_no_rule_must_be_closer_to_count(
+    say, find, stand_in, monkeypatch, cosine, count
+):
+    complaint = "The install is broken on this page"
+    meanings = {
+        PNPM: turnsight.Meaning(0.5, np.array([1.0, 0])),
+        complaint: turnsight.Meaning(0.001, np.array([cosine, np.sqrt(1 - cosine**2)])),
+    }
+    monkeypatch.setattr(stand_in, "meaning", meanings.get)
+    say(1, PNPM)
+    say(2, complaint)
+    assert [rule.count for rule in find()] == [count]
 
 
 def test_close_vectors_count_for_less_outside_the_latin_script():

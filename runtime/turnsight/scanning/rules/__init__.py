@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from datetime import date, datetime
-from math import sqrt
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -33,15 +32,15 @@ TOP = 10
 
 # The confidence that a sentence needs to be shown: if it was said once, if it was said in another
 # conversation too, and if it is a correction that recurs there in other words.
-_CONFIDENT_ALONE, _CONFIDENT_IF_REPEATED, _CONFIDENT_IF_CORRECTION = 0.25, 0.18, 0.08
-_COUNTS_AS_REPEAT = 0.03
+_CONFIDENT_ALONE, _CONFIDENT_IF_REPEATED, _CONFIDENT_IF_CORRECTION = 0.4, 0.35, 0.25
+_COUNTS_AS_REPEAT = 0.1
 _SAME_MEANING = 0.6
+_SAME_MEANING_IF_NO_RULE = 0.7  # a correction that is merely on the same topic is no repeat
 _SAME_MEANING_IN_ONE_MESSAGE = 0.4  # the next sentence often restates a rule
 _SAME_AS_A_MEMBER = 0.68  # then a new group joins that member's group
 _SAME_WORDS = 0.95
 _SAVED_PROMPT_CONVERSATIONS = 3
-_CLEAR_BYTES, _LONG_BYTES = 110, 160
-_LONG_ODDS = 0.5  # a long text usually describes the task at hand
+_CLEAR_BYTES = 110
 _OPENING_WORDS = re.compile(
     r"(?:(?:ok(?:ay)?|yes|yeah|yep|also|and|but|so|oh|hmm+|btw|again|basically)[ ,]++|(?:no|nope), )++",
     re.IGNORECASE,
@@ -72,7 +71,7 @@ class Rule:
     instances: tuple[Instance, ...]
     """The newest comes first."""
     confidence: float
-    """How much its strongest sentence reads as a standing instruction, from 0 to 1."""
+    """How likely its strongest sentence is worth writing down, from 0 to 1."""
     checked: tuple[str, ...] = ()
     """The instruction files that were searched for it."""
     written: tuple[Written, ...] = ()
@@ -143,11 +142,7 @@ class _Said(NamedTuple):
 
     @property
     def confidence(self) -> float:
-        """A sentence that only describes the code can look like a rule until its neighbours are seen."""
-        p, factor = sqrt(self.sentence.p_standing * self.sentence.p_context), self.sentence.wording_odds
-        if self.sentence.in_long_message or self.sentence.length > _LONG_BYTES:
-            factor *= _LONG_ODDS
-        return p * factor / (p * factor + 1 - p)
+        return self.sentence.confidence
 
     @property
     def is_correction(self) -> bool:
@@ -264,7 +259,7 @@ def _merge(said: Sequence[_Said]) -> list[list[_Said]]:
         members: list[int] = [
             other
             for other in near.tolist()
-            if other != index and (similarity[other] >= _SAME_MEANING or said[other].message == first.message)
+            if other != index and _repeats(said[other], first, similarity[other])
         ]
         if _is_worth_showing(first, [(said[other], similarity[other]) for other in members]):
             taken = np.where(is_wording & (group_of >= 0), similarity, 0)
@@ -274,6 +269,11 @@ def _merge(said: Sequence[_Said]) -> list[list[_Said]]:
             groups[number] += (said[member] for member in (index, *members))
             group_of[[index, *members]] = number
     return groups
+
+
+def _repeats(other: _Said, first: _Said, similarity: float) -> bool:
+    needed = _SAME_MEANING if other.confidence >= _COUNTS_AS_REPEAT else _SAME_MEANING_IF_NO_RULE
+    return similarity >= needed or other.message == first.message
 
 
 def _is_worth_showing(first: _Said, others: Sequence[tuple[_Said, float]]) -> bool:

@@ -15,13 +15,15 @@ from turnsight.batch.quotes import find_turns
 from turnsight.batch.repeats import Turn
 from turnsight.bundle.graph import Floats
 from turnsight.masking import mask
+from turnsight.scanning.rules.confidence import confidence
 from turnsight.scoring.model import Model
 from turnsight.scoring.results import READS_AS_CORRECTION, Score
 from turnsight.trace.events import FromPerson
 from turnsight.trace.text import CLIP_MARK
 
-VERSION = 3
-"""Raise this when the splitting or `mask` would give other sentences, or when their stored form changes."""
+VERSION = 4
+"""Raise this when the splitting or `mask` would give other sentences, or when their confidence or their
+stored form changes."""
 
 _MAX_TYPED_BYTES = 1500  # more prose than this is a specification, a saved prompt or an agent's answer
 _MAX_INTRODUCTION_BYTES = 400  # more than this before a pasted document is a part of it
@@ -55,24 +57,6 @@ _RUN_ON = re.compile(
     re.IGNORECASE,
 )
 
-# The head has seen few real instructions, and it also rises for plans and for statements about the code.
-# So some English words scale its odds. A sentence in another language is left to the head.
-_LASTING = (
-    r"never|always|ever|whenever|(?:every|each|any) ?time|from (?:now|here) on|going forward|any future"
-    r"|in (?:the )?future|stop \w+ing|must|remember to|forget to|keep in mind|i prefer"
-    r"|i(?:'ve| have)? told you|we (?:don'?t|do not|only|use)"
-)
-_DIRECTIVE = (
-    r"don'?t|no|not|shouldn'?t|should|make sure|ensure|only|avoid|use|keep|needs? to|ha(?:ve|s) to|every"
-    r"|instead|without|prefer\w*|supposed|please|before|after|when"
-)
-_ONE_OFF = (
-    r"(?<!from )now|today|this (?:time|one|pr|branch|session|case|commit|issue|task|plan)|one.time|yet|first"
-    r"|let'?s|(?:we|i)(?: will|'ll| won'?t)|\d{3,}|https?"
-)
-_ENGLISH = r"the|and|is|are|to|of|that|this|with|it|we|you|for"
-_LASTING_ODDS, _STATEMENT_ODDS, _ONE_OFF_ODDS = 3, 0.25, 0.3
-
 
 class Sentence(msgspec.Struct, frozen=True, array_like=True):
     """What the cache keeps of a sentence."""
@@ -86,11 +70,7 @@ class Sentence(msgspec.Struct, frozen=True, array_like=True):
     length: int
     is_question: bool
     is_latin: bool
-    p_standing: float
-    p_context: float
-    """`p_standing` of the passage around it."""
-    wording_odds: float
-    """The factor by which its words raise or lower the odds of a rule."""
+    confidence: float
     p_correction: float
     in_long_message: bool
     vector: bytes
@@ -117,7 +97,7 @@ class Vectors(NamedTuple):
         return np.where(crowded, 1 - (1 - cosine) * _CROWDING, cosine)
 
 
-class _Passage(NamedTuple):
+class Passage(NamedTuple):
     start: int
     sentences: list[str]
 
@@ -192,7 +172,7 @@ def _analyse_turn(messages: Sequence[FromPerson], turn: Turn, model: Model) -> I
     for number, message in enumerate(messages):
         if number == 0 and is_plain_request and _size(message.text) <= _PASSAGE_BYTES:
             continue  # the scoring has seen all of it
-        passages = list(_passages(typed_sentences(message.text)))
+        passages = list(passages_of(typed_sentences(message.text)))
         for start, sentences in passages:
             passage = " ".join(sentences)
             p_context = model.meaning(passage).p_standing
@@ -209,34 +189,23 @@ def _analyse_turn(messages: Sequence[FromPerson], turn: Turn, model: Model) -> I
                         length=_size(text),
                         is_question=text.rstrip("!").endswith(("?", "\N{FULLWIDTH QUESTION MARK}")),
                         is_latin=is_latin(text),
-                        p_standing=meaning.p_standing,
-                        p_context=p_context,
-                        wording_odds=_wording_odds(text),
+                        confidence=confidence(text, meaning.p_standing, p_context),
                         p_correction=p_correction,
                         in_long_message=len(passages) > 1,
                         vector=pack_vector(meaning.vector),
                     )
 
 
-def _passages(sentences: Iterable[str]) -> Iterator[_Passage]:
+def passages_of(sentences: Iterable[str]) -> Iterator[Passage]:
     """Groups neighbours so that the transformer sees each group whole. Of a long text it sees the ends."""
-    passage = _Passage(0, [])
+    passage = Passage(0, [])
     for position, sentence in enumerate(sentences):
         if passage.sentences and sum(map(_size, [*passage.sentences, sentence])) > _PASSAGE_BYTES:
             yield passage
-            passage = _Passage(position, [])
+            passage = Passage(position, [])
         passage.sentences.append(sentence)
     if passage.sentences:
         yield passage
-
-
-def _wording_odds(sentence: str) -> float:
-    def has(words: str) -> bool:
-        return bool(re.search(rf"\b(?:{words})\b", sentence.lower().replace("\u2019", "'")))
-
-    is_statement = has(_ENGLISH) and not has(_DIRECTIVE)
-    odds = _LASTING_ODDS if has(_LASTING) else _STATEMENT_ODDS if is_statement else 1
-    return odds * _ONE_OFF_ODDS if has(_ONE_OFF) else odds
 
 
 def _reading(text: str, model: Model) -> float:
