@@ -1,4 +1,4 @@
-"""The `turnsight score` command with turnsight-light, against the cost of reading the files."""
+"""The `turnsight score` command with the shipped bundles, against the cost of reading the files."""
 
 import json
 import shutil
@@ -9,10 +9,12 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+import numpy as np
+
 from benchmarks.processes import Arguments, Run, run_in_turns, run_python, seconds
 from benchmarks.slices import Workload
 from benchmarks.timing import interleave, ratio
-from turnsight.bundle.store import LIGHT_BUNDLE
+from turnsight.bundle.store import DEFAULT_BUNDLE, LIGHT_BUNDLE
 from turnsight.scoring.model import load
 
 # Only the parsing is timed: not the interpreter's start, and not reading the lines.
@@ -31,60 +33,62 @@ for name in pathlib.Path(sys.argv[1]).rglob("*.jsonl"):
 print(total)
 """
 _MB = 1_000_000
+_SAME_SCORES = 1e-5
 
 
-def score_command(path: Path, *options: str, model: str = LIGHT_BUNDLE) -> Arguments:
+def score_command(path: Path, model: str, *options: str) -> Arguments:
     return ["-m", "turnsight", "score", path, "--model", model, "--format", "jsonl", *options]
 
 
-def whole_folder(files: Sequence[Workload], rounds: int, scratch: Path) -> dict[str, Any]:
-    """On a copy, which holds nothing else and which no agent is writing to."""
+def copy_of(files: Sequence[Workload], scratch: Path) -> Path:
+    """A folder that holds nothing else, and that no agent is writing to."""
     folder = scratch / "folder"
     folder.mkdir()
     for number, file in enumerate(files):
         shutil.copyfile(file.path, folder / f"{number:06}.jsonl")
-    filled = run_python(score_command(folder), scratch)
-    commands: dict[str, Arguments] = {
-        "parse": ["-c", BARE_PARSE, folder],
-        "one_thread": score_command(folder, "--no-cache", "--threads", "1"),
-        "two_threads": score_command(folder, "--no-cache", "--threads", "2"),
-        "warm_cache": score_command(folder),
+    return folder
+
+
+def whole_folder(folder: Path, boundaries: int, rounds: int, scratch: Path) -> dict[str, Any]:
+    """The run that fills a bundle's cache is not timed. Every timed run must give its rows."""
+    variants = {
+        "base_two_cores": (DEFAULT_BUNDLE, "--no-cache", "--threads", "2"),
+        "base_warm": (DEFAULT_BUNDLE,),
+        "light_one_thread": (LIGHT_BUNDLE, "--no-cache", "--threads", "1"),
+        "light_two_cores": (LIGHT_BUNDLE, "--no-cache", "--threads", "2"),
+        "light_warm": (LIGHT_BUNDLE,),
     }
-    runs = run_in_turns(commands, rounds, scratch)
+    expected = {
+        model: _forecasts(run_python(score_command(folder, model), scratch))
+        for model in (DEFAULT_BUNDLE, LIGHT_BUNDLE)
+    }
+    commands = {name: score_command(folder, *variant) for name, variant in variants.items()}
+    runs = run_in_turns({"parse": ["-c", BARE_PARSE, folder], **commands}, rounds, scratch)
     parse = [float(run.output) for run in runs.pop("parse")]
-    rows = [json.loads(line) for line in filled.output.splitlines()]
-    if len(rows) != sum(file.boundaries for file in files):
-        raise SystemExit("the command did not score every boundary")
-    if any(run.output != filled.output for run in runs["warm_cache"]):
-        raise SystemExit("cached rows differ from fresh ones")
-    for name in ("one_thread", "two_threads"):
-        again = map(json.loads, runs[name][0].output.splitlines())
-        if any(
-            abs(one["p_correction"] - other["p_correction"]) > 1e-5
-            for one, other in zip(rows, again, strict=True)
-        ):
-            raise SystemExit(f"scores depend on the threads ({name})")
+    for name, (model, *_) in variants.items():
+        for found in map(_forecasts, runs[name]):
+            if len(found) != boundaries:
+                raise SystemExit(f"{name}: the command did not score every boundary")
+            if not np.allclose(found, expected[model], rtol=0, atol=_SAME_SCORES):
+                raise SystemExit(f"{name}: the scores depend on the cache or on the threads")
+    sizes = [file.stat().st_size for file in folder.iterdir()]
     return {
-        "files": len({row["source"] for row in rows}),
-        "megabytes": sum(file.stat().st_size for file in folder.iterdir()) / _MB,
-        "events": sum(file.events for file in files),
-        "boundaries": len(rows),
+        "files": len(sizes),
+        "megabytes": sum(sizes) / _MB,
+        "boundaries": boundaries,
         "seconds": {"parse": median(parse)} | {name: median(seconds(timed)) for name, timed in runs.items()},
         "against_parse": {name: ratio(seconds(timed), parse) for name, timed in runs.items()},
-        "peak_mb": max(run.peak_mb for run in runs["one_thread"]),
     }
 
 
-def cold_start(
-    files: Sequence[Path], rounds: int, scratch: Path, model: str = LIGHT_BUNDLE
-) -> dict[str, Any]:
+def cold_start(files: Sequence[Path], rounds: int, scratch: Path, model: str) -> dict[str, Any]:
     """Over several files of about that size, since their numbers of turns differ."""
     paths = sorted(files, key=lambda path: abs(path.stat().st_size - _MB))[: 3 * rounds]
     runs: dict[str, list[Run]] = {"imports": [], "score": []}
     for path in paths:
         commands = {
             "imports": ["-c", "import onnxruntime, tokenizers, numpy"],
-            "score": score_command(path, "--no-cache", model=model),
+            "score": score_command(path, model, "--no-cache"),
         }
         for name, timed in run_in_turns(commands, rounds, scratch).items():
             runs[name] += timed
@@ -95,33 +99,40 @@ def cold_start(
     }
 
 
-def scaling(files: Sequence[Workload], huge_mb: int, rounds: int, scratch: Path) -> dict[str, Any]:
-    """Ten transcripts against one made of them, without the start-up that would flatter it; a huge one."""
+def scaling(files: Sequence[Workload], size: int, rounds: int, scratch: Path, model: str) -> dict[str, Any]:
+    """Ten files of `size` bytes against one made of them. Start-up would flatter it, and is left out."""
     texts = _endless(files)
-    parts = [_joined(texts, scratch / f"part{number}.jsonl", huge_mb * _MB // 200) for number in range(10)]
+    parts = [_joined(texts, scratch / f"part{number}.jsonl", size) for number in range(10)]
     whole = scratch / "whole.jsonl"
     whole.write_bytes(b"".join(part.read_bytes() for part in parts))
     sides = {"parts": parts, "whole": [whole]}
     # A fresh model for each run, since one remembers the texts that it has encoded.
-    models = {side: [load(LIGHT_BUNDLE, threads=1) for _ in range(rounds)] for side in sides}
+    models = {side: [load(model, threads=1) for _ in range(rounds)] for side in sides}
     counts: dict[str, int] = {}
 
     def score(side: str, number: int) -> None:
         counts[side] = sum(len(models[side][number].score_file(path).scores) for path in sides[side])
 
     times = interleave({side: partial(score, side) for side in sides}, rounds)
-    huge = _joined(_endless(files), scratch / "huge.jsonl", huge_mb * _MB)
-    run = run_python(score_command(huge, "--no-cache", "--threads", "1"), scratch)
-    return {
-        "ten_times": ratio(times["whole"], [taken / 10 for taken in times["parts"]]),
-        "boundaries": [counts[side] for side in sides],
-        "huge": {
-            "megabytes": huge.stat().st_size / _MB,
-            "boundaries": run.output.count("\n"),
-            "seconds": run.seconds,
-            "peak_mb": run.peak_mb,
-        },
+    # Joining loses a few boundaries, so the times are compared for each boundary.
+    whole_times, part_times = ([taken / counts[side] for taken in times[side]] for side in ("whole", "parts"))
+    return {"ten_times": ratio([10 * taken for taken in whole_times], part_times), "boundaries": counts}
+
+
+def peak_memory(folder: Path, files: Sequence[Workload], size: int, scratch: Path) -> dict[str, Any]:
+    """Of one process with the default bundle, on the folder and on one transcript of `size` bytes."""
+    huge = _joined(_endless(files), scratch / "huge.jsonl", size)
+    runs = {
+        name: run_python(score_command(path, DEFAULT_BUNDLE, "--no-cache", "--threads", "1"), scratch)
+        for name, path in {"folder": folder, "huge": huge}.items()
     }
+    return {
+        name: {"peak_mb": run.peak_mb, "boundaries": run.output.count("\n")} for name, run in runs.items()
+    }
+
+
+def _forecasts(run: Run) -> list[float]:
+    return [json.loads(line)["p_correction"] for line in run.output.splitlines()]
 
 
 def _endless(files: Sequence[Workload]) -> Iterator[bytes]:

@@ -22,7 +22,7 @@ from turnsight_export.networks.reply import REPLY_CHARS
 
 class Eager(Engine):
     def __init__(self, folder: Path, threads: int) -> None:
-        self.files = [path for path in (folder / "checkpoint").rglob("*") if path.is_file()]
+        super().__init__()
         self._threads = threads
         self._checkpoint = Checkpoint.read(folder / "checkpoint")
         self._config = Bundle.open(folder / "bundle").require_forecast()

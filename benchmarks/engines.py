@@ -1,9 +1,6 @@
-"""The ways to get probabilities from one set of weights.
+"""The ways to get probabilities from one set of weights."""
 
-`python -m benchmarks.engines ENGINE FOLDER TRANSCRIPT` scores in a fresh process, to measure its start.
-"""
-
-import sys
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -22,44 +19,40 @@ from turnsight.trace import Event
 from turnsight.trace.boundaries import boundaries
 
 TORCH, REFERENCE, FP32, STOCK, INT8 = "PyTorch eager", "reference", "ours fp32", "optimum int8", "ours int8"
-ENGINES = (TORCH, REFERENCE, FP32, STOCK, INT8)
+OPENVINO = "OpenVINO int8"
 
 
 class Engine(ABC):
-    files: list[Path]
-    """What it needs on disk."""
+    def __init__(self) -> None:
+        self.turn_seconds: list[float] = []
+        """For each turn that it followed, the time from its first event to its forecast."""
 
     @abstractmethod
     def live(self, events: Iterable[Event]) -> Iterator[float]:
         """The forecast at each boundary, as soon as the events reach it."""
 
-    def score(self, path: Path, *, last: bool = False) -> list[float]:
-        return [
-            p
-            for trace in turnsight.read_traces(path)
-            for p in list(self.live(trace.events))[-1 if last else 0 :]
-        ]
+    def follow(self, path: Path) -> list[float]:
+        """Score a transcript turn by turn, as an app would."""
+        forecasts = []
+        for trace in turnsight.read_traces(path):
+            events = list(trace.events)
+            began = time.perf_counter()
+            for forecast in self.live(events):
+                self.turn_seconds.append(time.perf_counter() - began)
+                forecasts.append(forecast)
+                began = time.perf_counter()
+        return forecasts
 
-
-def open_engine(name: str, folder: Path, threads: int) -> Engine:
-    """`folder` holds the `checkpoint`, the `bundle` and the `stock` bundle of one contender."""
-    if name == TORCH:
-        from benchmarks.eager import Eager
-
-        return Eager(folder, threads)
-    if name == REFERENCE:
-        return Reference(folder / "bundle", threads)
-    return Runtime(
-        folder / ("stock" if name == STOCK else "bundle"), "int8" if name == INT8 else "fp32", threads
-    )
+    def score(self, path: Path) -> list[float]:
+        return self.follow(path)
 
 
 class Runtime(Engine):
     """turnsight itself. optimum's graph runs here too, so that only the graphs differ."""
 
     def __init__(self, bundle: Path, precision: str, threads: int) -> None:
+        super().__init__()
         self._model = turnsight.load(bundle, precision=precision, threads=threads)
-        self.files = [bundle / name for name in self._model.files]
 
     def live(self, events: Iterable[Event]) -> Iterator[float]:
         conversation = self._model.conversation()
@@ -70,16 +63,16 @@ class Runtime(Engine):
         if score := conversation.score():
             yield score.p_correction
 
-    def score(self, path: Path, *, last: bool = False) -> list[float]:
-        return [score.p_correction for score in self._model.score_file(path, last=last).scores]
+    def score(self, path: Path) -> list[float]:
+        return [score.p_correction for score in self._model.score_file(path).scores]
 
 
 class Reference(Engine):
     """The published runtime's method: ONNX Runtime in fp32, every event, a batch of one."""
 
     def __init__(self, folder: Path, threads: int) -> None:
+        super().__init__()
         self._config = Bundle.open(folder).require_forecast()
-        self.files = [folder / name for name in (ENCODER, LEVEL2, TOKENIZER, *[REPLY] * self._config.context)]
         self._encoder = Graph(folder / ENCODER, threads)
         self._tokenizer = Tokenizer.from_file(folder / TOKENIZER, self._config.max_len)
         self._vectors: dict[int, Floats] = {}
@@ -104,7 +97,3 @@ class Reference(Engine):
 
     def _looked_up(self, events: Iterable[Event]) -> Floats:
         return np.array([self._vectors[id(event)] for event in events])
-
-
-if __name__ == "__main__":
-    print(open_engine(sys.argv[1], Path(sys.argv[2]), threads=1).score(Path(sys.argv[3])))

@@ -1,6 +1,5 @@
-"""What one more turn costs in a large transcript and in a small one: `python -m benchmarks.growing`."""
+"""What one more turn costs in a large transcript and in a small one."""
 
-import argparse
 import json
 import os
 import subprocess
@@ -18,6 +17,8 @@ from benchmarks.timing import interleave, ratio
 from turnsight.readers import find_files, peek_session, read_traces
 from turnsight.trace.boundaries import boundaries
 
+AGENTS = ("claude_code", "codex")
+"""Those whose files can be resumed."""
 _MB = 1_000_000
 _SMALL_TURNS = 8
 _TOLERANCE = 1e-5
@@ -108,26 +109,3 @@ def _check_against_fresh(path: Path, model: str) -> int:
         if one["id"] != other["id"] or abs(one["p_correction"] - other["p_correction"]) > _TOLERANCE:
             raise SystemExit(f"the resumed row of turn {one['turn']} differs from a fresh one")
     return len(fresh)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="real transcripts, which are joined into the two files")
-    parser.add_argument("--agent", default="claude_code", choices=["claude_code", "codex"])
-    parser.add_argument("--model", default="turnsight-base")
-    parser.add_argument("--megabytes", type=int, default=100)
-    parser.add_argument("--rounds", type=int, default=7)
-    options = parser.parse_args()
-    result = one_more_turn(options.folder, options.agent, options.model, options.megabytes, options.rounds)
-    small, large = result["megabytes"].values()
-    print(f"One more turn in {large:.0f} MB ({result['boundaries']:,} boundaries) and in {small:.1f} MB.\n")
-    print("| command | large against small | small, s | large, s | large without a checkpoint, s |")
-    print("|---|--:|--:|--:|--:|")
-    for command, against in result["against_small"].items():
-        taken = [result["seconds"][f"{command} {size}"] for size in ("small", "large")]
-        cells = (f"{seconds:.2f}" for seconds in (*taken, result["first_seconds"][command]))
-        print(f"| `{command}` | {against} | {' | '.join(cells)} |")
-
-
-if __name__ == "__main__":
-    main()

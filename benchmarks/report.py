@@ -5,15 +5,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from benchmarks.chart import speed_chart
-from benchmarks.engines import FP32, INT8, STOCK
+from benchmarks.engines import FP32, INT8, OPENVINO, REFERENCE, STOCK, TORCH
 from benchmarks.machine import describe
 from benchmarks.timing import Ratio, figure
+from turnsight.bundle.store import DEFAULT_BUNDLE, LIGHT_BUNDLE
 
-PAGE, CHART = "performance.md", "performance.svg"
+PAGE = "performance.md"
 _START, _END = "<!-- results -->", "<!-- end of results -->"
+_SHORT_NAMES = {DEFAULT_BUNDLE: "base", LIGHT_BUNDLE: "light"}
+_MAX_MEGABYTES = 350
 
 Results = dict[str, Any]
+Row = Sequence[str]
 
 
 def write(numbers: Path, folder: Path) -> None:
@@ -24,129 +27,96 @@ def write(numbers: Path, folder: Path) -> None:
     page.write_text(
         f"{text.partition(_START)[0]}{_START}\n\n{body}\n\n{_END}{text.partition(_END)[2]}", encoding="utf-8"
     )
-    (folder / CHART).write_text(speed_chart(results["encoders"]), encoding="utf-8")
 
 
 def _sections(results: Results) -> Iterator[str]:
-    folder, sample, huge = results["folder"], results["sample"], results["scaling"]["huge"]
-    yield f"Measured on {describe(results['machine'])} Brackets hold the lowest and the highest round."
-    yield "## Targets"
-    yield _table(("work", "target", "measured", "met"), _targets(results))
-    yield (
-        f"The folder holds {folder['files']:,} files, {folder['megabytes']:,.0f} MB, "
-        f"{folder['events']:,} events and {folder['boundaries']:,} boundaries. In seconds: "
-        + ", ".join(f"{name.replace('_', ' ')} {figure(value)}" for name, value in folder["seconds"].items())
-        + f"; start to score {figure(results['cold_start']['seconds']['score'])}; "
-        f"the {huge['megabytes']:,.0f} MB transcript, with {huge['boundaries']:,} boundaries, "
-        f"{figure(huge['seconds'])}."
-    )
-    shares = ", ".join(f"{stage} {share:.0%}" for stage, share in results["time_shares"].items())
-    yield f"Where turnsight-light's time goes: {shares}."
-    yield "## Engines"
-    yield (
-        f"On one thread, over a sample of {sample['files']} files (seed {sample['seed']}): "
-        f"{sample['events']:,} events, of which {sample['windowed']:,} lie in the windows of its "
-        f"{sample['boundaries']} boundaries."
-    )
-    yield f"![Speed against the reference method, by encoder and engine]({CHART})"
-    heads = (
-        "engine",
-        "against reference",
-        "boundaries/s",
-        "events/s",
-        "2 threads",
-        "live turn p50 / p95, ms",
-    )
-    for name, encoder in results["encoders"].items():
-        yield f"### {name}"
-        yield _table((*heads, "cold start, s", "peak MB", "disk MB", "largest change in p"), _speeds(encoder))
-    yield "## Fidelity of int8"
-    heads = ("encoder", "engine", "boundaries", "mean change", "largest change", "top tenth kept")
-    yield _table((*heads, "AUROC change", "verdict"), _fidelities(results))
-    judged = results["judged"].items()
-    yield (
-        "On those boundaries, fp32's own AUROC and the standard deviation of its probabilities: "
-        + "; ".join(
-            f"{name} {_optional(row['fp32_auroc'], '.2f')} and {row['fp32_spread']:.3f}"
-            for name, row in judged
-        )
-        + "."
-    )
+    """A part that has not been measured is left out."""
+    yield _table(("work", "measured", "target", "met"), _command_rows(results))
+    heads = ("encoder", "engine", "time", "against our int8", "target", "met")
+    yield _table((*heads, "change in the forecast", "in the reading"), _engine_rows(results))
+    yield " ".join(_notes(results))
 
 
-def _targets(results: Results) -> Iterator[Sequence[str]]:
-    if roberta := results["encoders"].get("roberta-base"):
-        for work, variant, least in (
-            ("roberta-base, ours int8 against the reference method", INT8, 3.5),
-            ("the same in fp32", FP32, 2.2),
-            ("the same in int8 with `--last`", f"{INT8} --last", 12),
-            ("turnsight-light against the reference method on roberta-base", "shipped bundle", 1000),
+def _command_rows(results: Results) -> Iterator[Row]:
+    if folder := results.get("folder"):
+        for name, work, most in (
+            ("base_two_cores", "base: the corpus on two cores, against `json.loads` on one", 25),
+            ("light_one_thread", "light: the same on one thread", 4.5),
+            ("light_two_cores", "light: the same on two cores", None),
+            ("base_warm", "base: the same with a warm cache", 0.2),
+            ("light_warm", "light: the same with a warm cache", 0.2),
         ):
-            measured = Ratio(*roberta["speed_up"][variant])
-            yield work, f"{least:,}x faster", str(measured), _met(measured.value >= least)
-    against = results["folder"]["against_parse"]
-    for work, numbers, most in (
-        ("whole folder, one thread, against bare `json.loads`", against["one_thread"], 10),
-        ("the same on two cores", against["two_threads"], 6),
-        ("the same with a warm cache", against["warm_cache"], 0.3),
-        (
-            "process start to the last score of a 1 MB file, against the imports",
-            results["cold_start"]["against_imports"],
-            2.5,
-        ),
-        ("10x the input", results["scaling"]["ten_times"], 11),
-    ):
-        yield work, f"at most {most}x", str(Ratio(*numbers)), _met(numbers[0] <= most)
-    for work, part in (
-        ("whole folder, one process", results["folder"]),
-        ("one huge transcript", results["scaling"]["huge"]),
-    ):
-        yield f"peak memory, {work}", "300 MB", f"{part['peak_mb']:.0f} MB", _met(part["peak_mb"] <= 300)
-
-
-def _speeds(encoder: Results) -> Iterator[Sequence[str]]:
-    for name, row in encoder["engines"].items():
+            yield _at_most(work, folder["against_parse"][name], most, folder["seconds"][name])
+    for model, start in results.get("cold_start", {}).items():
+        work = f"{_SHORT_NAMES[model]}: from start to the last score of 1 MB, against the imports"
+        yield _at_most(
+            work, start["against_imports"], 3 if model == DEFAULT_BUNDLE else 2, start["seconds"]["score"]
+        )
+    if growing := results.get("growing"):
+        for name, against in growing["against_small"].items():
+            work = f"base: `{name}` after one more turn in 100 MB, against a small file"
+            yield _at_most(work, against, 1.5, growing["seconds"][f"{name} large"])
+    for model, scaling in results.get("scaling", {}).items():
+        yield _at_most(f"{_SHORT_NAMES[model]}: ten times the boundaries", scaling["ten_times"], 10.5)
+    if published := results.get("published"):
+        ours, theirs = (published["live_p95_ms"][name] for name in (DEFAULT_BUNDLE, REFERENCE))
+        work = f"base: a live turn, p95, against the reference method on {published['encoder']}"
+        yield work, f"{figure(theirs / ours)}x faster, {figure(ours)} ms", "200x", _met(theirs / ours >= 200)
+    if memory := results.get("memory"):
+        peaks = [memory[name]["peak_mb"] for name in ("folder", "huge")]
+        measured, met = ", ".join(f"{peak:.0f} MB" for peak in peaks), _met(max(peaks) <= _MAX_MEGABYTES)
         yield (
-            name,
-            str(Ratio(*encoder["speed_up"][name])),
-            figure(row["boundaries_per_second"]),
-            figure(row["events_per_second"]),
-            str(Ratio(*row["two_threads"])),
-            " / ".join(map(figure, row["live_ms"])),
-            figure(row["cold_start_seconds"]),
-            f"{row['peak_mb']:,.0f}",
-            figure(row["disk_mb"]),
-            f"{row['fidelity']['largest_change']:.1e}",
+            "base: peak memory for the corpus, and for a file of 1 GB",
+            measured,
+            f"{_MAX_MEGABYTES} MB",
+            met,
         )
 
 
-def _fidelities(results: Results) -> Iterator[Sequence[str]]:
-    for encoder, measured in results["encoders"].items():
-        rows = {name: row["fidelity"] for name, row in measured["engines"].items() if name in (STOCK, INT8)}
-        if encoder in results["judged"]:
-            rows |= results["judged"][encoder]["engines"]
-        elif not results["trained_heads"]:
-            continue
-        for name, row in rows.items():
-            verdict = {True: "pass", False: "fail", None: "none: too few boundaries"}[row["passed"]]
-            yield (
-                encoder,
-                name,
-                f"{row['boundaries']:,}",
-                f"{row['mean_change']:.4f}",
-                f"{row['largest_change']:.4f}",
-                f"{row['top_tenth_kept']:.1%}",
-                _optional(row["auroc_change"], "+.4f"),
-                verdict + (f" ({'; '.join(row['breaches'])})" if row["breaches"] else ""),
-            )
+def _at_most(work: str, numbers: Sequence[float], most: float | None, seconds: float | None = None) -> Row:
+    measured = str(Ratio(*numbers)) + (f", {figure(seconds)} s" if seconds else "")
+    return (work, measured, f"{most}x", _met(numbers[0] <= most)) if most else (work, measured, "", "")
 
 
-def _table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+def _engine_rows(results: Results) -> Iterator[Row]:
+    targets = {TORCH: 2.5, STOCK: 1.4, OPENVINO: 1}
+    for name, row in results.get("transformer", {}).get("engines", {}).items():
+        changes = ("", "") if name == FP32 else (_change(row["forecast"]), _change(row["reading"]))
+        against = _against_ours(name, row["against_ours"], targets.get(name))
+        yield "base", name, f"{figure(row['milliseconds'])} ms a text", *against, *changes
+    published = results.get("published", {})
+    for name, row in published.get("engines", {}).items():
+        change = _change(row["forecast"]) if published["trained"] and name != REFERENCE else ""
+        against = _against_ours(name, row["against_ours"], 8 if name == REFERENCE else None)
+        time = f"{figure(row['seconds'] / published['boundaries'])} s a turn"
+        yield published["encoder"], name, time, *against, change, ""
+
+
+def _against_ours(engine: str, numbers: Sequence[float], least: float | None) -> Row:
+    target = (f"{least}x", _met(numbers[0] >= least)) if least else ("", "")
+    return "" if engine == INT8 else str(Ratio(*numbers)), *target
+
+
+def _notes(results: Results) -> Iterator[str]:
+    yield "A change is from fp32: its mean, then its largest. Brackets hold the lowest and the highest round."
+    yield f"Measured on {describe(results['machine'])}"
+    if stages := results.get("stages"):
+        products = stages["products"]
+        yield (
+            f"The int8 matrix products take {products['share_of_time']:.0%} of base's transformer, at "
+            f"{products['rate']:.0f} billion operations a second: {products['rate'] / products['peak']:.0%} "
+            f"of this core's peak of {products['peak']:.0f}."
+        )
+        shares = ", ".join(f"{stage} {share:.0%}" for stage, share in stages["light"].items())
+        yield f"Light's time goes to {shares}."
+
+
+def _change(fidelity: Results) -> str:
+    return f"{fidelity['mean_change']:.4f}, {fidelity['largest_change']:.3f}"
+
+
+def _table(heads: Row, rows: Iterable[Row]) -> str:
     return "\n".join(f"| {' | '.join(cells)} |" for cells in (heads, ["---"] * len(heads), *rows))
-
-
-def _optional(number: float | None, style: str) -> str:
-    return "-" if number is None else format(number, style)
 
 
 def _met(met: bool) -> str:

@@ -33,14 +33,12 @@ def test_the_quick_run_finds_that_the_engines_agree(corpus, tmp_path):
     assert done.returncode == 0, done.stderr
     results = json.loads((tmp_path / "quant_bench.json").read_text())
     assert results["folder"]["boundaries"] == 240
-    for encoder in ("default", "MiniLM-L6"):
-        change = {
-            name: row["fidelity"]["largest_change"]
-            for name, row in results["encoders"][encoder]["engines"].items()
-        }
-        assert change["ours fp32"] < 1e-4
-        assert change["ours fp32"] < change["ours int8"]
-    assert "| ours int8 |" in (tmp_path / "performance.md").read_text()
+    for part in ("transformer", "published"):
+        change = {name: row["forecast"]["largest_change"] for name, row in results[part]["engines"].items()}
+        assert change["PyTorch eager"] < 1e-4
+        assert change["PyTorch eager"] < change["ours int8"]
+    assert results["memory"]["folder"]["boundaries"] == 240
+    assert "| base | ours int8 |" in (tmp_path / "performance.md").read_text()
 
 
 @pytest.mark.slow
