@@ -184,13 +184,28 @@ def test_a_saved_prompt_is_no_rule_but_a_repeated_short_message_is(say, find):
 
 
 def test_a_correction_is_shown_once_it_recurs_in_other_words(say, find, monkeypatch):
-    monkeypatch.setattr(sentences, "confidence", lambda _, p_standing, __: 3 * p_standing)
+    monkeypatch.setattr(sentences, "confidence", lambda _, p_standing, __: 4 * p_standing)
     say(1, CHORE, "The snapshot files should not be in this folder", "It is still broken for me")
     assert find() == ()
     say(2, CHORE, "Why is a snapshot in the wrong folder again?", "No, the page is broken as before")
     [rule] = find()
     assert (rule.text, rule.conversations) == ("The snapshot files should not be in this folder", 2)
     assert all(said.correction for said in rule.instances)
+
+
+@pytest.mark.parametrize(
+    ("text", "p_standing", "shown"),
+    [
+        ("never skip the hooks", 0.09, True),
+        ("ok, always link the ticket", 0.06, True),
+        ("never skip the hooks", 0.01, False),
+        ("always do it that way", 0.08, False),
+        ("never mind the hooks", 0.08, False),
+        ("never reaches the hooks", 0.08, False),
+    ],
+)
+def test_a_plain_command_needs_little_from_the_head(text, p_standing, shown):
+    assert (confidence(text, p_standing, p_standing) >= 0.5) == shown
 
 
 def test_a_question_or_a_request_for_now_is_no_rule(say, find):

@@ -32,7 +32,7 @@ TOP = 10
 
 # The confidence that a sentence needs to be shown: if it was said once, if it was said in another
 # conversation too, and if it is a correction that recurs there in other words.
-_CONFIDENT_ALONE, _CONFIDENT_IF_REPEATED, _CONFIDENT_IF_CORRECTION = 0.4, 0.35, 0.25
+_CONFIDENT_ALONE, _CONFIDENT_IF_REPEATED, _CONFIDENT_IF_CORRECTION = 0.5, 0.45, 0.35
 _COUNTS_AS_REPEAT = 0.1
 _SAME_MEANING = 0.6
 _SAME_MEANING_IF_NO_RULE = 0.7  # a correction that is merely on the same topic is no repeat

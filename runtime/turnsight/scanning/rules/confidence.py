@@ -58,6 +58,11 @@ _CUES = {
     "asks": rf"{_START}(?:why|what|how|can|could|should|is|are|did|does)",
     "english": r"the|and|is|are|to|of|that|this|with|it|we|you|for|use|not|don'?t|always|never|should",
 }
+# The weights underrate a short command in words that they never saw, such as "never skip the hooks".
+_PLAIN_COMMAND = (
+    rf"{_START}(?:never|always)(?!{_INFLECTED}) (?!mind\b|\w+ing\b|.*\b(?:this|that|now|today)\b)"
+)
+_PLAIN_COMMAND_FROM, _PLAIN_COMMAND_CONFIDENCE = 0.05, 0.5
 _MARGIN = 1e-4  # keeps the logit of 0 and of 1 finite
 
 
@@ -69,7 +74,12 @@ def weights() -> dict[str, float]:
 def confidence(sentence: str, p_standing: float, p_context: float) -> float:
     """`p_context` is `p_standing` of the passage around the sentence."""
     values = features(sentence, p_standing, p_context)
-    return 1 / (1 + exp(-sum(weights().get(name, 0) * value for name, value in values.items())))
+    weighed = 1 / (1 + exp(-sum(weights().get(name, 0) * value for name, value in values.items())))
+    if min(p_standing, p_context) >= _PLAIN_COMMAND_FROM and re.match(
+        _PLAIN_COMMAND, sentence, re.IGNORECASE
+    ):
+        return max(weighed, _PLAIN_COMMAND_CONFIDENCE)
+    return weighed
 
 
 def features(sentence: str, p_standing: float, p_context: float) -> dict[str, float]:

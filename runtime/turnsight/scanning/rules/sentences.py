@@ -21,7 +21,7 @@ from turnsight.scoring.results import READS_AS_CORRECTION, Score
 from turnsight.trace.events import FromPerson
 from turnsight.trace.text import CLIP_MARK
 
-VERSION = 4
+VERSION = 5
 """Raise this when the splitting or `mask` would give other sentences, or when their confidence or their
 stored form changes."""
 
