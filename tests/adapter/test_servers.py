@@ -21,6 +21,12 @@ from turnsight_export.adapter.language_model import LanguageModel
 pytestmark = pytest.mark.filterwarnings("ignore::turnsight.AdapterWarning")
 
 
+def completion(content, logprobs, stop_type="eos"):
+    tokens = [{"token": "x", "logprob": logprob} for logprob in logprobs]
+    listed = [token | {"top_logprobs": [token]} for token in tokens]
+    return {"content": content, "stop_type": stop_type, "completion_probabilities": listed}
+
+
 class StandIn(ThreadingHTTPServer):
     """Gives a tiny model's real states, and a fixed answer."""
 
@@ -41,8 +47,7 @@ class StandIn(ThreadingHTTPServer):
         if path == "/apply-template":
             return {"prompt": self.model.tokenizer.decode(self.model.token_ids(body["messages"]))}
         if path == "/completion":
-            tokens = [{"token": "x", "logprob": logprob} for logprob in (-0.5, -1.5, -9)]
-            return {"content": "Red\x1b[31m\nwine", "stop_type": "eos", "completion_probabilities": tokens}
+            return completion("Red\x1b[31m\nwine", [-0.5, -1.5, -9])
         ids = self.model.tokenizer.encode(body["content"], add_special_tokens=False)
         states = self.model.network(torch.tensor([ids]), output_hidden_states=True).hidden_states[self.layer][
             0
@@ -145,6 +150,35 @@ def test_ask_scores_the_answer_without_the_token_that_ended_it(
     assert shown == f"Red\\x1b[31m\nwine\n\nP(wrong): {expected.p_wrong:.2f} ({expected.action})\n"
 
 
+def test_a_drafted_token_is_not_taken_for_a_certain_one(server, two_heads):
+    reply = completion("Red wine", [-0.5])
+    reply["completion_probabilities"].append({"token": " wine", "logprob": 0.0, "top_logprobs": []})
+    server.replies["/completion"] = (200, reply)
+    with pytest.raises(ServerError, match="speculative decoding"):
+        load_adapter(two_heads, server=server.url).ask("Why?")
+
+
+def test_an_answer_without_log_probabilities_gets_the_prompts_score(server, two_heads):
+    server.replies["/completion"] = (200, completion("", []))
+    adapter = load_adapter(two_heads, server=server.url)
+    result = adapter.ask("Why?")
+    assert (result.token_logprobs, result.score) == ((), adapter.score("Why?"))
+
+
+def test_the_table_says_which_answers_were_cut_off(adapter_command, server, two_heads):
+    command = ("score", "Why?", "--generate", "--server", server.url, "--model", two_heads)
+    assert "cut off" not in adapter_command(*command).out
+    server.replies["/completion"] = (200, completion("Red", [-0.5], "limit"))
+    assert adapter_command(*command).out.endswith("prompt (answer cut off)\n")
+
+
+def test_one_served_model_does_not_join_a_leaderboard_under_two_names(adapter_command, server, tmp_path):
+    sampled = ("--max-traps", 1, "--max-questions", 3, "--out", tmp_path / "board")
+    result = adapter_command("bench", "small", "large", "--server", server.url, *sampled)
+    assert (result.code, "large: the server runs the same model" in result.err) == (3, True)
+    assert list(json.loads((tmp_path / "board/leaderboard.json").read_text())["models"]) == ["small"]
+
+
 def test_ask_without_a_server_says_how_to_start_one(adapter_command, monkeypatch):
     monkeypatch.delenv("TURNSIGHT_SERVER", raising=False)
     result = adapter_command("ask", "Why?")
@@ -224,6 +258,7 @@ def test_a_model_of_another_width_is_refused(server):
     ("path", "reply", "cause"),
     [
         ("/props", (503, {"error": {"message": "Loading model"}}), r"not ready \(Loading model\)"),
+        ("/props", (200, {"role": "router", "model_path": "none"}), "router for several models"),
         ("/props", (401, {}), "LLAMA_API_KEY"),
         ("/props", (200, "a web page"), "not that of a recent llama-server"),
         ("/embedding", (501, {}), "--embeddings --pooling last"),

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -116,6 +116,7 @@ class Benchmark:
     traps: Sequence[Trap]
     settings: Settings
     out: Path
+    _served_names: dict[str, str] = field(default_factory=dict, init=False)  # by fingerprint
 
     @classmethod
     def prepare(
@@ -144,6 +145,10 @@ class Benchmark:
     def enter(self, name: str | None, notify: Callable[[str], None]) -> dict[str, Any]:
         """Measure the model `name`, and return the leaderboard with it added."""
         model = open_model(name, self.settings)
+        if isinstance(model, ServedModel):  # llama-server answers with its one model, whatever the name
+            first = self._served_names.setdefault(model.fingerprint, model.name)
+            if first != model.name:
+                raise InputError(f"{model.name}: the server runs the same model for it as for {first}")
         require_same_model(model, take_probes(model, self.settings.system_prompt), self.settings.work)
         traps = sample(self.traps, self.settings.max_traps, self.settings.seed)
         entry: dict[str, Any] = {"traps": trap_rates(traps, pick_letters(model, traps, self.settings))}

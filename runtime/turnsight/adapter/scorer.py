@@ -154,8 +154,9 @@ class Adapter:
             raise InputError(f"max_new_tokens must be 1 or more, not {max_new_tokens}")
         text = self.server.render(self.messages(prompt))
         hidden, answer = self.server.state_after(text), self.server.generate(text, max_new_tokens)
-        score = self.score_hidden(hidden, answer.logprobs if self.spec.answer_head else None)
-        return AdapterAnswer(answer.text, answer.cut_off, tuple(answer.logprobs), score)
+        logprobs = tuple(answer.logprobs) if answer.has_logprobs else ()
+        score = self.score_hidden(hidden, logprobs if logprobs and self.spec.answer_head else None)
+        return AdapterAnswer(answer.text, answer.cut_off, logprobs, score)
 
     def score_hidden(
         self,

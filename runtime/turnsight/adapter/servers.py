@@ -45,6 +45,11 @@ class Generation(NamedTuple):
     def logprobs(self) -> list[float]:
         return [token.logprob for token in self.tokens]
 
+    @property
+    def has_logprobs(self) -> bool:
+        """If not, `tokens` holds only a stand-in, which would pass for full confidence."""
+        return self.tokens[0] is not _UNREPORTED
+
 
 def connect(url: str, model: str | None, timeout: float) -> "Server":
     """Find out which server runs at `url`. `model` chooses one of Ollama's models."""
@@ -108,7 +113,8 @@ class LlamaServer(Server):
 
     class _Properties(Struct):
         model_path: str
-        total_slots: int
+        total_slots: int = 1
+        role: str = ""
 
     class _Prompt(Struct):
         prompt: str
@@ -124,6 +130,10 @@ class LlamaServer(Server):
     def __init__(self, http: "_Http") -> None:
         super().__init__(http)
         properties = http.request("/props", None, self._Properties)
+        if properties.role == "router":
+            raise ServerError(
+                f"{self.url}: it is a router for several models; start a server for one: `{START_COMMAND}`"
+            )
         self.model = self.identity = properties.model_path.replace("\\", "/").rpartition("/")[2]
         self.slots = max(1, properties.total_slots)
 
@@ -140,6 +150,11 @@ class LlamaServer(Server):
         body = {"prompt": text, "n_predict": max_tokens, "n_probs": top_tokens, **greedy}
         result = self._http.request("/completion", body, self._Completion)
         tokens = result.completion_probabilities
+        if not all(token.top_logprobs for token in tokens):  # it reports a drafted token as certain
+            raise ServerError(
+                f"{self.url}: it gives no log-probabilities under speculative decoding; "
+                "start it without a draft model and without --spec-type"
+            )
         if result.stop_type == "eos":
             tokens = tokens[:-1] or tokens
         return Generation(result.content, tokens or [_UNREPORTED], cut_off=result.stop_type == "limit")

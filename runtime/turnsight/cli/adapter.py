@@ -80,7 +80,8 @@ def ask(
         print(json_line(result.to_json()))
     else:
         print(*map(printable, result.answer.strip().expandtabs().splitlines()), sep="\n")
-        print(f"\nP(wrong): {result.score.p_wrong:.2f} ({result.score.action})")
+        estimate = f"{result.score.p_wrong:.2f}" if result.score.has_estimate else "no estimate"
+        print(f"\nP(wrong): {estimate} ({result.score.action})")
 
 
 def score(
@@ -177,8 +178,11 @@ def _print(outcomes: Iterable[Outcome], output: OutputFormat) -> None:
             estimate = (
                 (f"{scored.p_wrong:.3f}", scored.action) if scored.has_estimate else ("-", "no estimate")
             )
-            topic = " (off-topic)" if scored.in_domain is False else ""
-            print(printable(_ROW.format(*estimate, scored.head, where + topic)))
+            if scored.in_domain is False:
+                where += " (off-topic)"
+            if isinstance(result, AdapterAnswer) and result.cut_off:
+                where += " (answer cut off)"
+            print(printable(_ROW.format(*estimate, scored.head, where)))
             caveats |= dict.fromkeys(_caveats(scored))
     for caveat in caveats:
         tell(caveat)
@@ -195,6 +199,9 @@ def _caveats(result: AdapterScore) -> Iterator[str]:
     elif not result.calibrated:
         yield "this adapter has no calibration: p_wrong ranks prompts, but is no error rate"
     elif result.in_domain is False and result.head == "answer":
-        yield "an off-topic prompt is scored by its answer's log-probabilities alone"
+        yield (
+            "an off-topic prompt is scored by its answer's log-probabilities alone; that means little "
+            "unless it has one right answer, since free wording also counts as doubt"
+        )
     if result.in_domain is None:
         yield "this adapter stores nothing about its topics, so it cannot tell whether a prompt is off-topic"
