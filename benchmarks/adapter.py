@@ -16,6 +16,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -134,10 +135,8 @@ def measure_fidelity(contest: Contest, questions: Path, work: Path) -> dict[str,
     """On the questions that training held out, with the answers that the fp32 model gave."""
     config, asked = contest.checkpoint.config, read_questions(questions)
     settings = Settings(work, config["system_prompt"] or "", MAX_NEW_TOKENS, BATCH_SIZE)
-    sides = zip(
-        answer_questions(contest.model, asked, settings), held_out(asked, config["seed"]), strict=True
-    )
-    test = [answer for answer, held in sides if held]
+    kept = list(compress(asked, held_out(asked, config["seed"])))
+    test = answer_questions(contest.model, kept, settings)
     wrong = [answer.wrong for answer in test]
 
     def scores(adapter: Adapter) -> dict[str, list[Any]]:
