@@ -6,9 +6,9 @@ from turnsight_export.adapter.answers import Answer
 from turnsight_export.adapter.domain import fit_domain
 from turnsight_export.adapter.fitting import fit_heads
 from turnsight_export.adapter.gain import Estimate, measure_gain, risks, share
-from turnsight_export.adapter.leaderboard import standings
+from turnsight_export.adapter.leaderboard import gain_standings, standings, trap_standings
 from turnsight_export.adapter.problems import Question, Trap
-from turnsight_export.adapter.report import against_chance, verdict
+from turnsight_export.adapter.report import against_chance, rank, verdict
 from turnsight_export.adapter.traps import trap_rates
 
 
@@ -111,4 +111,32 @@ def test_models_that_the_data_cannot_separate_share_a_rank():
         {"model": "a", "rank": 1, "tied_with": ["b"]},
         {"model": "b", "rank": 1, "tied_with": ["a"]},
         {"model": "c", "rank": 3, "tied_with": []},
+    ]
+
+
+def test_guessing_and_smaller_samples_get_no_trap_rank():
+    def figures(picks, count):
+        return trap_rates([Trap("", ("a", "b"), 0, 1, "two")] * count, [picks] * count)["two"]
+
+    rows = trap_standings(
+        {"guesses": figures([0, 0], 20), "trapped": figures([1, 0], 20), "sampled": figures([0, 1], 10)}
+    )
+    assert [(row["model"], rank(row)) for row in rows] == [
+        ("trapped", "1"),
+        ("sampled", "none (smaller sample)"),
+        ("guesses", "none (at chance)"),
+    ]
+    assert [row["rank"] for row in rows] == [1, 2, 3]
+
+
+def test_an_adapter_that_trained_on_fewer_questions_is_not_ranked():
+    def adapter(gain, trained_on):
+        estimate = {"value": gain, "low": gain - 0.05, "high": gain + 0.05}
+        return {"trained_on": trained_on, "views": {"pooled": {"gain": estimate}}}
+
+    rows = gain_standings({"a": adapter(0.3, 100), "b": adapter(0.1, 900), "c": adapter(0.09, 900)})
+    assert [(row["model"], rank(row)) for row in rows] == [
+        ("b", "1 (tie)"),
+        ("c", "1 (tie)"),
+        ("a", "none (smaller sample)"),
     ]

@@ -128,7 +128,7 @@ def test_the_leaderboard_grows_and_keeps_text_as_text(bench, language_models, tm
     assert "0 right" in board["models"][second]["why_no_adapter"]
     assert len(list(tmp_path.glob("board/adapters/*/adapter.safetensors"))) == 1
     page = (tmp_path / "board/leaderboard.html").read_text()
-    assert all(part in page for part in (first, second, "1 (tie)", "<polyline", "&lt;img"))
+    assert all(part in page for part in (first, second, "none (at chance)", "<polyline", "&lt;img"))
     assert not any(part in page for part in ("<img", "<script", "http://", "https://"))
 
     refused = bench(first, "--seed", 1)

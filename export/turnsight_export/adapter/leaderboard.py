@@ -9,11 +9,12 @@ from turnsight.bundle.folder import read_json_object
 from turnsight.errors import ExportError, first_line
 from turnsight.files import write_atomically
 from turnsight_export.adapter.gain import Estimate
-from turnsight_export.adapter.report import render_page
+from turnsight_export.adapter.report import AT_CHANCE, against_chance, render_page
 
 FORMAT = 1
 DATA = "leaderboard.json"
 PAGE = "leaderboard.html"
+SMALLER_SAMPLE = "smaller sample"
 
 
 def read(folder: Path, conditions: Mapping[str, Any]) -> dict[str, Any]:
@@ -52,24 +53,55 @@ def add(folder: Path, conditions: Mapping[str, Any], name: str, entry: Mapping[s
 
 
 def _ranked(conditions: Mapping[str, Any], models: Mapping[str, Any]) -> dict[str, Any]:
-    rates: dict[str, dict[str, Estimate]] = {}
+    sources: dict[str, dict[str, Any]] = {}
     for name, entry in models.items():
         for source, figures in entry["traps"].items():
-            rates.setdefault(source, {})[name] = Estimate(**figures["trap_rate"])
-    gains = {
-        name: Estimate(**entry["adapter"]["views"]["pooled"]["gain"])
-        for name, entry in models.items()
-        if entry["adapter"]
-    }
+            sources.setdefault(source, {})[name] = figures
+    adapters = {name: entry["adapter"] for name, entry in models.items() if entry["adapter"]}
     return {
         "format": FORMAT,
         "conditions": conditions,
         "ranking": {
-            "trap_rate": {source: standings(rates[source], lowest_first=True) for source in sorted(rates)},
-            "adapter_gain": standings(gains, lowest_first=False),
+            "trap_rate": {source: trap_standings(sources[source]) for source in sorted(sources)},
+            "adapter_gain": gain_standings(adapters),
         },
         "models": dict(sorted(models.items())),
     }
+
+
+def trap_standings(models: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """A model that only guesses is not ranked: it would beat one that reads the options and is tempted."""
+    rates = {name: Estimate(**figures["trap_rate"]) for name, figures in models.items()}
+    guessing = {name: AT_CHANCE for name, figures in models.items() if against_chance(figures) == AT_CHANCE}
+    sampled = _smaller_samples({name: figures["problems"] for name, figures in models.items()})
+    return _ranked_first(rates, sampled | guessing, lowest_first=True)
+
+
+def gain_standings(adapters: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """An adapter that had fewer questions to train on is not ranked: its gain is lower for that alone."""
+    gains = {name: Estimate(**one["views"]["pooled"]["gain"]) for name, one in adapters.items()}
+    sampled = _smaller_samples({name: one["trained_on"] for name, one in adapters.items()})
+    return _ranked_first(gains, sampled, lowest_first=False)
+
+
+def _smaller_samples(sizes: Mapping[str, int]) -> dict[str, str]:
+    return {name: SMALLER_SAMPLE for name, size in sizes.items() if size < max(sizes.values())}
+
+
+def _ranked_first(
+    estimates: Mapping[str, Estimate], reasons: Mapping[str, str], *, lowest_first: bool
+) -> list[dict[str, Any]]:
+    """The models in `reasons` come last and say why. Their `rank` stays a number, which only orders them."""
+    ranked, others = (
+        standings(
+            {name: one for name, one in estimates.items() if (name in reasons) == side},
+            lowest_first=lowest_first,
+        )
+        for side in (False, True)
+    )
+    return ranked + [
+        row | {"rank": len(ranked) + row["rank"], "unranked": reasons[row["model"]]} for row in others
+    ]
 
 
 def standings(estimates: Mapping[str, Estimate], *, lowest_first: bool) -> list[dict[str, Any]]:

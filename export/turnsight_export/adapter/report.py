@@ -6,6 +6,7 @@ from typing import Any
 
 from jinja2 import Environment, StrictUndefined
 
+AT_CHANCE = "at chance"
 SCORES = {
     "mean_logprob": "Mean token log-probability (own confidence)",
     "lowest_logprob": "Lowest token log-probability",
@@ -33,6 +34,8 @@ def interval(estimate: Mapping[str, float], sign: str = "") -> str:
 
 
 def rank(standing: Mapping[str, Any]) -> str:
+    if "unranked" in standing:
+        return f"none ({standing['unranked']})"
     return f"{standing['rank']}{' (tie)' if standing['tied_with'] else ''}"
 
 
@@ -55,7 +58,7 @@ def against_chance(figures: Mapping[str, Any]) -> str:
         for key, label in (("trap_rate", "trap rate"), ("accuracy", "accuracy"))
         if not figures[key]["low"] <= figures["chance"] <= figures[key]["high"]
     ]
-    return ", ".join(differences) or "at chance"
+    return ", ".join(differences) or AT_CHANCE
 
 
 def adapter_lines(adapter: Mapping[str, Any]) -> Iterator[str]:
@@ -94,7 +97,7 @@ def leaderboard_lines(board: Mapping[str, Any]) -> Iterator[str]:
         for standing in standings:
             figures = models[standing["model"]]["traps"][source]
             yield (
-                f"  {rank(standing):<8} {standing['model']}: trap rate {interval(figures['trap_rate'])}, "
+                f"  rank {rank(standing)}, {standing['model']}: trap rate {interval(figures['trap_rate'])}, "
                 f"accuracy {interval(figures['accuracy'])}, chance {figures['chance']:.2f}, "
                 f"{figures['problems']:,} problems: {against_chance(figures)}"
             )
