@@ -150,6 +150,11 @@ def test_ask_scores_the_answer_without_the_token_that_ended_it(
     assert shown == f"Red\\x1b[31m\nwine\n\nP(wrong): {expected.p_wrong:.2f} ({expected.action})\n"
 
 
+def test_a_precision_is_refused_with_a_server(server, head_bundle):
+    with pytest.raises(InputError, match="precision cannot be chosen with a server"):
+        load_adapter(head_bundle, precision="int8", server=server.url)
+
+
 def test_a_drafted_token_is_not_taken_for_a_certain_one(server, two_heads):
     reply = completion("Red wine", [-0.5])
     reply["completion_probabilities"].append({"token": " wine", "logprob": 0.0, "top_logprobs": []})

@@ -84,6 +84,8 @@ def load_adapter(
     thresholds = spec.thresholds.overridden(double_check_at, escalate_at)
     if server is None:
         return Adapter(bundle, precision, thread_count(threads), thresholds, spec)
+    if precision is not None:
+        raise InputError("a precision cannot be chosen with a server: its model file decides that")
     from turnsight.adapter.servers import connect  # http.client is slow to import
 
     connected = connect(server, server_model, timeout)
