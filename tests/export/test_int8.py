@@ -45,7 +45,8 @@ def test_a_vector_depends_on_neither_batch_mates_nor_padding(published):
 def test_no_pair_of_products_can_overflow_16_bits(published):
     graph = onnx.load(published / "onnx/encoder.int8.onnx").graph
     tensors = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
-    weights = [tensors[node.input[1]] for node in graph.node if node.op_type == "MatMulInteger"]
+    nodes = [inner for node in graph.node for option in node.attribute for inner in option.g.node]
+    weights = [tensors[node.input[1]] for node in nodes if node.op_type == "DynamicQuantizeMatMul"]
     assert len(weights) == 6
     assert all(2 * 255 * int(np.abs(matrix).max()) < 2**15 for matrix in weights)
 

@@ -62,7 +62,11 @@ def _quantize_forecast(bundle: Bundle, spec: ForecastSpec, scratch: Path) -> dic
     for name in quantised_graphs(spec):
         target = scratch / int8_name(name)
         quantize_graph(
-            bundle.file(name), target, weights_only=name == REPLY, one_text=name in (TEXT, MESSAGE)
+            bundle.file(name),
+            target,
+            weights_only=name == REPLY,
+            one_text=name in (TEXT, MESSAGE),
+            batched=name == ENCODER and not spec.light_encoder,
         )
     if spec.int8 and all(bundle.hashes.get(path.name) == sha256(path) for path in scratch.iterdir()):
         return {}  # a verdict holds for as long as its graphs do

@@ -1,8 +1,8 @@
 """Rewrites a graph to int8.
 
-Stock dynamic quantisation takes one scale for a whole batch, so a text's vector moves with its
-batch-mates and its padding. Here each token has a scale of its own. A graph that takes one text at a
-time has no batch-mates, so it uses ONNX Runtime's fused operator, which is faster.
+Stock dynamic quantisation takes one scale for a whole batch, so a text's vector moves with its batch-mates
+and its padding. Our transformers run one text at a time, so they can use ONNX Runtime's fused operator
+without that fault. In any other graph, each token has a scale of its own.
 """
 
 from pathlib import Path
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from turnsight.errors import BundleError, ExportError, first_line
+from turnsight_export.int8.unbatching import run_texts_alone
 
 # Without VNNI, x86 adds two u8 x s8 products in 16 bits. 2 * 255 * 63 fits there, and 2 * 255 * 127 does not.
 WEIGHT_LIMIT = 63
@@ -21,21 +22,27 @@ _INT8_LIMIT = 127
 _MIN_WEIGHTS = 1024  # anything smaller gains nothing
 _SMALLEST_SCALE = 1e-12
 _ONNX_RUNTIME = "com.microsoft"
+_FUSED = "DynamicQuantizeMatMul"
 _MAX_ONE_FILE = 2**31 - 2**24
 
 
-def quantize_graph(source: Path, target: Path, *, weights_only: bool = False, one_text: bool = False) -> None:
+def quantize_graph(
+    source: Path, target: Path, *, weights_only: bool = False, one_text: bool = False, batched: bool = False
+) -> None:
     """Write `source` with int8 tables and products. With `weights_only`, the arithmetic stays fp32.
 
     `one_text` is for format 3's transformer. Only the products in its layers change: its heads stay exact.
+    `batched` is for a transformer that encodes events. It still takes a batch, and runs its texts one by one.
     """
     try:
         model = onnx.load(source)
     except Exception as error:  # protobuf's and onnx's errors share no narrower base
         raise BundleError(f"{source}: not an ONNX graph: {first_line(error)}") from error
-    if not _Rewriter(model, weights_only, one_text).run():
+    if not _Rewriter(model, weights_only, one_text or batched, "/layers/" if one_text else "").run():
         raise ExportError(f"{source}: it has no fp32 table or matrix to quantise")
-    if one_text:
+    if batched:
+        run_texts_alone(model.graph)
+    if one_text or batched:
         model.opset_import.append(helper.make_opsetid(_ONNX_RUNTIME, 1))
     large = sum(tensor.ByteSize() for tensor in model.graph.initializer) > _MAX_ONE_FILE
     del model.graph.value_info[:]  # the types of the tensors have changed
@@ -43,15 +50,18 @@ def quantize_graph(source: Path, target: Path, *, weights_only: bool = False, on
 
 
 class _Rewriter:
-    def __init__(self, model: onnx.ModelProto, weights_only: bool, one_text: bool) -> None:
+    def __init__(self, model: onnx.ModelProto, weights_only: bool, one_text: bool, prefix: str) -> None:
+        """Only the products whose names start with `prefix` change."""
         self._graph = model.graph
         self._opset = next(entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx"))
         self._weights_only = weights_only
         self._one_text = one_text
+        self._prefix = prefix
         self._weights = {tensor.name: tensor for tensor in self._graph.initializer}
         self._nodes: list[NodeProto] = []
         self._quantized_inputs: dict[str, tuple[str, str]] = {}
         self._quantized_tables: dict[str, tuple[str, str]] = {}
+        self._without_bias: dict[str, NodeProto] = {}
         self._names = 0
 
     def run(self) -> bool:
@@ -78,6 +88,8 @@ class _Rewriter:
             if (table := self._matrix(node.input[0], TensorProto.FLOAT16)) is None:
                 return False
             self._lookup(table, *node.input)
+        elif node.op_type == "Add":
+            return self._fold_bias(node)
         elif node.op_type in ("MatMul", "Gemm"):
             plain = not options.get("transA") and options.get("alpha", 1) == options.get("beta", 1) == 1
             if not plain or (matrix := self._matrix(node.input[1])) is None:
@@ -88,14 +100,27 @@ class _Rewriter:
                 product = self._product(node.input[0], matrix)
                 if bias:
                     self._add("Add", product, bias)
-            elif node.name.startswith("/layers/"):
+            elif node.name.startswith(self._prefix):
                 self._fused_product(node.input[0], matrix, bias)
             else:
                 return False
         else:
             return False
-        self._nodes[-1].output[0] = node.output[0]
+        last = self._nodes[-1]
+        last.output[0] = node.output[0]
+        if last.op_type == _FUSED and not last.input[-1]:
+            self._without_bias[node.output[0]] = last
         return True
+
+    def _fold_bias(self, node: NodeProto) -> bool:
+        """A copy of the fused product adds the bias. The original is dropped later, unless it is read."""
+        for bias, name in (node.input, reversed(node.input)):
+            product = self._without_bias.get(name)
+            if product and bias in self._weights and len(self._weights[bias].dims) == 1:
+                inputs = [*product.input[:-1], bias]
+                self._nodes.append(helper.make_node(_FUSED, inputs, node.output, domain=_ONNX_RUNTIME))
+                return True
+        return False
 
     def _lookup(self, table: NDArray[np.float32], name: str, ids: str) -> str:
         if name not in self._quantized_tables:  # a graph may look into one table twice
@@ -125,20 +150,22 @@ class _Rewriter:
         values, scales = _quantized(matrix, WEIGHT_LIMIT, axis=0)
         weights = self._constant(values), self._constant(scales[0])
         if matrix.shape[0] <= matrix.shape[1]:
-            return self._add("DynamicQuantizeMatMul", tokens, *weights, "", bias, domain=_ONNX_RUNTIME)
+            return self._add(_FUSED, tokens, *weights, "", bias, domain=_ONNX_RUNTIME)
         # After a feed-forward layer's activation, a few tokens have very large values. With one scale
         # for the text they would double int8's error, so each token is first divided by its own largest.
-        largest = self._add("Max", self._add("ReduceMax", tokens, axes=[-1]), self._constant(np.float32(1)))
+        largest = self._add("Max", self._largest(tokens), self._constant(np.float32(1)))
         levelled = self._add("Div", tokens, largest)
-        product = self._add("DynamicQuantizeMatMul", levelled, *weights, domain=_ONNX_RUNTIME)
-        return self._add("Add", self._add("Mul", product, largest), bias)
+        product = self._add(_FUSED, levelled, *weights, domain=_ONNX_RUNTIME)
+        restored = self._add("Mul", product, largest)
+        return self._add("Add", restored, bias) if bias else restored
+
+    def _largest(self, tokens: str) -> str:
+        if self._opset >= 18:
+            return self._add("ReduceMax", tokens, self._constant(np.array([-1], np.int64)))
+        return self._add("ReduceMax", tokens, axes=[-1])
 
     def _per_token(self, tokens: str) -> tuple[str, str]:
-        magnitudes = self._add("Abs", tokens)
-        if self._opset >= 18:
-            largest = self._add("ReduceMax", magnitudes, self._constant(np.array([-1], np.int64)))
-        else:
-            largest = self._add("ReduceMax", magnitudes, axes=[-1])
+        largest = self._largest(self._add("Abs", tokens))
         scales = self._add("Mul", largest, self._constant(np.float32(1 / _INT8_LIMIT)))
         scales = self._add("Max", scales, self._constant(np.float32(_SMALLEST_SCALE)))
         unit, zero = self._constant(np.float32(1)), self._constant(np.uint8(128))
