@@ -34,17 +34,17 @@ def _sections(results: Results) -> Iterator[str]:
     yield _table(("work", "measured", "target", "met"), _command_rows(results))
     heads = ("encoder", "engine", "time", "against our int8", "target", "met")
     yield _table((*heads, "change in the forecast", "in the reading"), _engine_rows(results))
-    yield " ".join(_notes(results))
+    yield "\n".join(_notes(results))
 
 
 def _command_rows(results: Results) -> Iterator[Row]:
     if folder := results.get("folder"):
         for name, work, most in (
             ("base_two_cores", "base: the corpus on two cores, against `json.loads` on one", 25),
-            ("light_one_thread", "light: the same on one thread", 4.5),
-            ("light_two_cores", "light: the same on two cores", None),
-            ("base_warm", "base: the same with a warm cache", 0.2),
-            ("light_warm", "light: the same with a warm cache", 0.2),
+            ("light_one_thread", "light: the corpus on one thread", 4.5),
+            ("light_two_cores", "light: the corpus on two cores", None),
+            ("base_warm", "base: the corpus with a warm cache", 0.2),
+            ("light_warm", "light: the corpus with a warm cache", 0.2),
         ):
             yield _at_most(work, folder["against_parse"][name], most, folder["seconds"][name])
     for model, start in results.get("cold_start", {}).items():
@@ -98,6 +98,7 @@ def _against_ours(engine: str, numbers: Sequence[float], least: float | None) ->
 
 
 def _notes(results: Results) -> Iterator[str]:
+    yield "Against our int8, a higher number is a slower engine."
     yield "A change is from fp32: its mean, then its largest. Brackets hold the lowest and the highest round."
     yield f"Measured on {describe(results['machine'])}"
     if stages := results.get("stages"):
