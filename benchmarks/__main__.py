@@ -4,7 +4,7 @@ import argparse
 import compileall
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from statistics import mode
@@ -22,34 +22,46 @@ from turnsight.bundle.graph import thread_count
 from turnsight.bundle.store import DEFAULT_BUNDLE, LIGHT_BUNDLE
 from turnsight.errors import TurnsightError
 from turnsight.evaluation.labels import Label, read_labels
+from turnsight_export.int8.bundle import judge_int8
+from turnsight_export.int8.fidelity import MIN_BOUNDARIES
 from turnsight_export.staging import write_json
 from turnsight_export.training.examples import folds_of
 
 ROOT = Path(__file__).resolve().parents[1]
 BUNDLES = (DEFAULT_BUNDLE, LIGHT_BUNDLE)
-PARTS = ("transformer", "published", "folder", "cold_start", "growing", "scaling", "stages", "memory")
+PARTS = ("transformer", "published", "folder", "cold_start", "growing", "scaling", "time_shares", "memory")
 TRAINING_BOUNDARIES = 300
+ENCODERS = {"roberta-base": "FacebookAI/roberta-base", "MiniLM-L6": "sentence-transformers/all-MiniLM-L6-v2"}
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     add = parser.add_argument
     add("folder", type=Path, help="real transcripts")
-    add("--labels", type=Path, help="to train roberta's heads; without them its fidelity means nothing")
+    add(
+        "--labels",
+        type=Path,
+        help="to train an encoder's heads; without them its fidelity means nothing",
+    )
     add("--work", type=Path, default=Path(".bench"), help="where the models are kept between runs")
     add("--out", type=Path, help="write the results here, and leave the checkout alone")
     add(
         "--optimum-python", help="an interpreter with the extra `optimum`; without one, its rows are left out"
     )
     add("--openvino-python", help="an interpreter with the extra `export`, openvino and nncf")
-    add("--files", type=int, default=10, help="how many files the engines race on with roberta")
+    names = ["default", *ENCODERS]  # "default" is the shipped bundles, which are always measured
+    add("--encoders", nargs="+", choices=names, help="the event encoders to race (roberta-base)")
+    add("--judge", nargs="*", choices=names, default=[], help="those that also get a verdict on their int8")
+    add("--files", type=int, default=10, help="how many files the event encoders race on")
     add("--rounds", type=int, default=3)
     add("--seed", type=int, default=0)
     add("--threads", type=int, help="for the work that is not timed")
     add("--again", nargs="+", choices=PARTS, help="measure only these parts, and keep the other results")
-    add("--prepare", action="store_true", help="make roberta's bundles, and stop before anything is timed")
+    add("--prepare", action="store_true", help="make the bundles, and stop before anything is timed")
     add("--quick", action="store_true", help="a small run that checks correctness; its times mean nothing")
     options = parser.parse_args()
+    wanted = options.encoders or ["MiniLM-L6" if options.quick else "roberta-base"]
+    options.encoders = [name for name in wanted if name in ENCODERS]
     if options.quick:
         options.files, options.rounds, options.out = 1, 1, options.out or options.work
         options.work /= "quick"
@@ -75,9 +87,9 @@ class Suite:
 
     @cached_property
     def unseen(self) -> list[slices.Workload]:
-        """The first fold's files, which neither turnsight-base nor roberta's heads train on."""
+        """The first fold's files, which neither turnsight-base nor any head here trains on."""
         labels = [label for labels in self.labels.values() for label in labels]
-        folds: Sequence[int] = folds_of(labels) if labels else []
+        folds: list[int] = folds_of(labels).tolist() if labels else []
         fold_of = {self.options.folder / label.file: fold for label, fold in zip(labels, folds, strict=True)}
         first = min(fold_of.values(), default=None)
         return [file for file in self.files if fold_of.get(file.path) == first]
@@ -91,9 +103,8 @@ class Suite:
     def copied(self) -> Path:
         return command.copy_of(self.files, self.scratch)
 
-    def contender(self) -> Contender:
+    def contender(self, name: str) -> Contender:
         options = self.options
-        encoder = "sentence-transformers/all-MiniLM-L6-v2" if options.quick else "FacebookAI/roberta-base"
         labelled = [file for file in self.others if file.path in self.labels]
         labels: list[Label] = [
             label
@@ -101,7 +112,7 @@ class Suite:
             for label in self.labels[file.path]
         ]
         torch.set_num_threads(thread_count(options.threads))
-        contender = Contender(encoder, options.work / Path(encoder).name)
+        contender = Contender(ENCODERS[name], options.work / name)
         contender.prepare(options.folder, labels, options.optimum_python, tell)
         return contender
 
@@ -116,7 +127,15 @@ class Suite:
         )
 
     def published(self) -> dict[str, Any]:
-        return published.measure(self.contender(), self._sample(self.unseen)) | {"trained": bool(self.labels)}
+        results = {}
+        for name in self.options.encoders:
+            contender = self.contender(name)
+            results[name] = published.measure(contender, self._sample(self.unseen))
+            results[name]["trained"] = bool(self.labels)
+            if self.labels and name in self.options.judge:
+                paths = [str(file.path) for file in slices.chattiest(self.unseen, MIN_BOUNDARIES)]
+                results[name]["verdict"] = judge_int8(contender.bundle, paths, self.options.labels)
+        return results
 
     def folder(self) -> dict[str, Any]:
         boundaries = sum(file.boundaries for file in self.files)
@@ -140,7 +159,7 @@ class Suite:
             lambda model: command.scaling(self.files, size, self.rounds, self.scratch, model)
         )
 
-    def stages(self) -> dict[str, Any]:
+    def time_shares(self) -> dict[str, Any]:
         return {"light": time_shares(self._sample(self.files, 20)), "products": product_rates(self.scratch)}
 
     def memory(self) -> dict[str, Any]:
@@ -168,7 +187,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory(dir=options.work) as scratch:
         suite = Suite(options, Path(scratch))
         if options.prepare:
-            suite.contender()
+            for name in options.encoders:
+                suite.contender(name)
             return
         for part in options.again or PARTS:
             tell(f"measuring {part}")

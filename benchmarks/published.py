@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from benchmarks.contenders import Contender
@@ -42,7 +41,6 @@ def measure(contender: Contender, files: Sequence[Workload]) -> dict[str, Any]:
         if fidelity[name].largest_change > _SAME_SCORES:
             raise SystemExit(f"{name} and the reference method differ by over {_SAME_SCORES}")
     return {
-        "encoder": Path(contender.encoder).name,
         "files": len(files),
         **{
             count: sum(getattr(file, count) for file in files)

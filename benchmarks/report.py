@@ -13,6 +13,7 @@ from turnsight.bundle.store import DEFAULT_BUNDLE, LIGHT_BUNDLE
 PAGE = "performance.md"
 _START, _END = "<!-- results -->", "<!-- end of results -->"
 _SHORT_NAMES = {DEFAULT_BUNDLE: "base", LIGHT_BUNDLE: "light"}
+_PUBLISHED = "roberta-base"
 _MAX_MEGABYTES = 350
 
 Results = dict[str, Any]
@@ -58,9 +59,9 @@ def _command_rows(results: Results) -> Iterator[Row]:
             yield _at_most(work, against, 1.5, growing["seconds"][f"{name} large"])
     for model, scaling in results.get("scaling", {}).items():
         yield _at_most(f"{_SHORT_NAMES[model]}: ten times the boundaries", scaling["ten_times"], 10.5)
-    if published := results.get("published"):
+    if published := results.get("published", {}).get(_PUBLISHED):
         ours, theirs = (published["live_p95_ms"][name] for name in (DEFAULT_BUNDLE, REFERENCE))
-        work = f"base: a live turn, p95, against the reference method on {published['encoder']}"
+        work = f"base: a live turn, p95, against the reference method on {_PUBLISHED}"
         yield work, f"{figure(theirs / ours)}x faster, {figure(ours)} ms", "200x", _met(theirs / ours >= 200)
     if memory := results.get("memory"):
         peaks = [memory[name]["peak_mb"] for name in ("folder", "huge")]
@@ -84,12 +85,12 @@ def _engine_rows(results: Results) -> Iterator[Row]:
         changes = ("", "") if name == FP32 else (_change(row["forecast"]), _change(row["reading"]))
         against = _against_ours(name, row["against_ours"], targets.get(name))
         yield "base", name, f"{figure(row['milliseconds'])} ms a text", *against, *changes
-    published = results.get("published", {})
-    for name, row in published.get("engines", {}).items():
-        change = _change(row["forecast"]) if published["trained"] and name != REFERENCE else ""
-        against = _against_ours(name, row["against_ours"], 8 if name == REFERENCE else None)
-        time = f"{figure(row['seconds'] / published['boundaries'])} s a turn"
-        yield published["encoder"], name, time, *against, change, ""
+    for encoder, race in results.get("published", {}).items():
+        for name, row in race["engines"].items():
+            change = _change(row["forecast"]) if race["trained"] and name != REFERENCE else ""
+            least = 8 if (encoder, name) == (_PUBLISHED, REFERENCE) else None
+            time = f"{figure(row['seconds'] / race['boundaries'])} s a turn"
+            yield encoder, name, time, *_against_ours(name, row["against_ours"], least), change, ""
 
 
 def _against_ours(engine: str, numbers: Sequence[float], least: float | None) -> Row:
@@ -101,7 +102,7 @@ def _notes(results: Results) -> Iterator[str]:
     yield "Against our int8, a higher number is a slower engine."
     yield "A change is from fp32: its mean, then its largest. Brackets hold the lowest and the highest round."
     yield f"Measured on {describe(results['machine'])}"
-    if stages := results.get("stages"):
+    if stages := results.get("time_shares"):
         products = stages["products"]
         yield (
             f"The int8 matrix products take {products['share_of_time']:.0%} of base's transformer, at "

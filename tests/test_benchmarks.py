@@ -33,8 +33,8 @@ def test_the_quick_run_finds_that_the_engines_agree(corpus, tmp_path):
     assert done.returncode == 0, done.stderr
     results = json.loads((tmp_path / "quant_bench.json").read_text())
     assert results["folder"]["boundaries"] == 240
-    for part in ("transformer", "published"):
-        change = {name: row["forecast"]["largest_change"] for name, row in results[part]["engines"].items()}
+    for race in (results["transformer"], results["published"]["MiniLM-L6"]):
+        change = {name: row["forecast"]["largest_change"] for name, row in race["engines"].items()}
         assert change["PyTorch eager"] < 1e-4
         assert change["PyTorch eager"] < change["ours int8"]
     assert results["memory"]["folder"]["boundaries"] == 240
