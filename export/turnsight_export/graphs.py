@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
+import onnx
 import torch
 from numpy.typing import ArrayLike
 
@@ -41,6 +42,17 @@ def write_graph(
             )
         except RuntimeError as error:
             raise ExportError(f"torch.onnx could not export {path.name}: {first_line(error)}") from error
+
+
+def rename_tensors(graph: onnx.GraphProto, names: Mapping[str, str]) -> None:
+    """Rename tensors inside the graph and its branches. Its declared inputs and outputs keep their names."""
+    for node in graph.node:
+        for tensors in (node.input, node.output):
+            tensors[:] = [names.get(name, name) for name in tensors]
+        for option in node.attribute:
+            rename_tensors(option.g, names)
+    for initializer in graph.initializer:
+        initializer.name = names.get(initializer.name, initializer.name)
 
 
 def require_close(what: str, from_onnx: ArrayLike, from_torch: ArrayLike, tolerance: float) -> float:

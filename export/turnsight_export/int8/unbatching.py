@@ -3,6 +3,8 @@
 import numpy as np
 from onnx import GraphProto, TensorProto, helper, numpy_helper
 
+from turnsight_export.graphs import rename_tensors
+
 _MASK, _OUTPUT = "attention_mask", "embedding"
 
 
@@ -17,7 +19,7 @@ def run_texts_alone(graph: GraphProto) -> None:
         for name, value in constants.items()
     )
     # A name may stand only once in a graph and its Scan, so the inputs and the output get others inside.
-    _rename(graph, {name: f"text.{name}" for name in (*names, _OUTPUT)})
+    rename_tensors(graph, {name: f"text.{name}" for name in (*names, _OUTPUT)})
     node = helper.make_node
     body = [
         node("ReduceSum", [f"row.{_MASK}"], ["alone.tokens"]),
@@ -43,11 +45,3 @@ def run_texts_alone(graph: GraphProto) -> None:
     graph.node.append(scan)
     for other in [tensor for tensor in graph.output if tensor.name != _OUTPUT]:
         graph.output.remove(other)
-
-
-def _rename(graph: GraphProto, names: dict[str, str]) -> None:
-    for node in graph.node:
-        for tensors in (node.input, node.output):
-            tensors[:] = [names.get(name, name) for name in tensors]
-        for option in node.attribute:
-            _rename(option.g, names)

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from turnsight.bundle.graph import Graph
 from turnsight.scoring.level2 import Feeds
-from turnsight_export.graphs import TOLERANCE, require_close, write_graph
+from turnsight_export.graphs import TOLERANCE, rename_tensors, require_close, write_graph
 from turnsight_export.networks.level2 import CappedFeatures
 
 _LOGITS = ("corr", "grp")
@@ -61,8 +61,8 @@ class Adjustment(nn.Module):
         inner = {name for node in added.node for name in node.output} | {
             one.name for one in added.initializer
         }
-        _add_prefix(model.graph, _LOGITS, prefix)
-        _add_prefix(added, inner - set(_LOGITS), prefix)
+        rename_tensors(model.graph, {name: prefix + name for name in _LOGITS})
+        rename_tensors(added, {name: prefix + name for name in inner - set(_LOGITS)})
         for node in added.node:
             node.name = prefix + node.name
         model.graph.node.extend(added.node)
@@ -72,13 +72,3 @@ class Adjustment(nn.Module):
         for feeds, tensors in zip(checks, arguments, strict=True):
             logits, expected = merged.run(feeds, *_LOGITS), self(*tensors)
             require_close(level2.name, np.column_stack(logits), np.column_stack(expected), TOLERANCE)
-
-
-def _add_prefix(graph: onnx.GraphProto, tensors: Collection[str], prefix: str) -> None:
-    """Rename these tensors inside the graph. Its declared inputs and outputs keep their names."""
-    for node in graph.node:
-        for names in (node.input, node.output):
-            names[:] = [prefix + name if name in tensors else name for name in names]
-    for initializer in graph.initializer:
-        if initializer.name in tensors:
-            initializer.name = prefix + initializer.name

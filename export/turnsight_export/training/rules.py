@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 import turnsight
 from turnsight.errors import InputError
+from turnsight.evaluation.metrics import sigmoid
 from turnsight.readers import read_traces
 from turnsight.scanning.rules.confidence import WEIGHTS_FILE, features
 from turnsight.scanning.rules.sentences import passages_of, typed_sentences
@@ -77,7 +78,7 @@ def fit(examples: Sequence[Example]) -> dict[str, float]:
     )
     weights = np.zeros(len(names))
     for _ in range(_NEWTON_STEPS):
-        p = 1 / (1 + np.exp(-inputs @ weights))
+        p = sigmoid(inputs @ weights)
         scaled = inputs * np.sqrt(share * p * (1 - p))[:, None]
         gradient = inputs.T @ (share * (p - worth)) + penalty * weights
         weights -= np.linalg.solve(scaled.T @ scaled + np.diag(penalty), gradient)
@@ -96,7 +97,7 @@ def cross_validate(examples: Sequence[Example]) -> NDArray[np.float64]:
         held_out = np.array([example.group in groups[fold::_FOLDS] for example in examples])
         weights = fit([example for example, held in zip(examples, held_out, strict=True) if not held])
         logits = _matrix(examples, list(weights)) @ list(weights.values())
-        confidences[held_out] = 1 / (1 + np.exp(-logits[held_out]))
+        confidences[held_out] = sigmoid(logits[held_out])
     return confidences
 
 
