@@ -10,14 +10,14 @@ import torch
 from benchmarks.engines import Engine
 from turnsight.bundle.folder import Bundle
 from turnsight.bundle.graph import Floats
-from turnsight.scoring.level2 import EarlierReplies, Snapshot, level2_inputs, turn_features
+from turnsight.scoring.forecaster import Memory
+from turnsight.scoring.level2 import level2_inputs
 from turnsight.scoring.rendering import render
 from turnsight.scoring.tokenizer import Tokenizer
 from turnsight.trace import Event
 from turnsight.trace.boundaries import boundaries
 from turnsight_export.checkpoint import Checkpoint
 from turnsight_export.forecast_graphs import token_tensors
-from turnsight_export.networks.reply import REPLY_CHARS
 
 
 class Eager(Engine):
@@ -32,18 +32,11 @@ class Eager(Engine):
     @torch.inference_mode()
     def live(self, events: Iterable[Event]) -> Iterator[float]:
         torch.set_num_threads(self._threads)
-        level2, reader, earlier = self._checkpoint.level2, self._checkpoint.reply, EarlierReplies()
-        for boundary, reply in boundaries(events, self._config.window):
-            feeds = level2_inputs(
-                [Snapshot(boundary, earlier.features() + turn_features(boundary))],
-                self._vectors,
-                self._config,
-            )
+        level2, memory = self._checkpoint.level2, Memory(None, None)
+        for boundary, _ in boundaries(events, self._config.window):
+            feeds = level2_inputs([memory.snapshot(boundary)], self._vectors, self._config)
             corr, _ = level2(*(torch.from_numpy(feeds[name]) for name in level2.input_names))
             yield self._config.heads.correction(float(corr))
-            if reader and reply and reply.has_words:
-                corr, _ = reader(**token_tensors([self._tokenizer(render(reply, REPLY_CHARS))]))
-                earlier.add(float(corr), len(reply.text))
 
     def _vectors(self, events: Iterable[Event]) -> Floats:
         return np.array([self._vector(render(event, self._config.max_chars)) for event in events])

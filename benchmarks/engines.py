@@ -8,9 +8,8 @@ from pathlib import Path
 import numpy as np
 
 import turnsight
-from turnsight.bundle.folder import ENCODER, LEVEL2, REPLY, TOKENIZER, Bundle
+from turnsight.bundle.folder import ENCODER, LEVEL2, TOKENIZER, Bundle
 from turnsight.bundle.graph import Floats, Graph
-from turnsight.scoring.encoder import ReplyReader
 from turnsight.scoring.forecaster import Memory
 from turnsight.scoring.level2 import Level2
 from turnsight.scoring.rendering import render
@@ -77,17 +76,11 @@ class Reference(Engine):
         self._tokenizer = Tokenizer.from_file(folder / TOKENIZER, self._config.max_len)
         self._vectors: dict[int, Floats] = {}
         self._level2 = Level2(Graph(folder / LEVEL2, threads), self._looked_up, self._config)
-        self._reader = None
-        if self._config.context and (reply := self._config.reply):
-            graph, groups = Graph(folder / REPLY, threads), len(self._config.groups)
-            self._reader = ReplyReader(graph, self._tokenizer, reply.max_chars, groups)
 
     def live(self, events: Iterable[Event]) -> Iterator[float]:
-        memory = Memory(None, self._reader)
-        for boundary, reply in boundaries(self._encoding(list(events)), self._config.window):
+        memory = Memory(None, None)
+        for boundary, _ in boundaries(self._encoding(list(events)), self._config.window):
             yield self._config.heads.correction(self._level2([memory.snapshot(boundary)])[0].heads[0])
-            if reply:
-                memory.add_reply(reply)
 
     def _encoding(self, events: list[Event]) -> Iterator[Event]:
         for event in events:

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from statistics import mean
 from typing import Any
@@ -19,7 +20,7 @@ from torch.nn import functional
 from benchmarks.engines import FP32, INT8, TORCH
 from benchmarks.rivals import Text
 from benchmarks.slices import Workload
-from benchmarks.timing import ratio
+from benchmarks.timing import interleave, ratio
 from turnsight.bundle.folder import MANIFEST, MESSAGE, TEXT, int8_name
 from turnsight.bundle.graph import Floats, Graph
 from turnsight.bundle.store import DEFAULT_BUNDLE, shipped
@@ -66,12 +67,13 @@ def measure(
         outputs: dict[str, list[Outputs]] = {name: [] for name in names}
         for engine in engines.values():
             engine(calibration)  # OpenVINO compiles its kernels for each new length
-        for number, some in enumerate(rounds):
-            first = number % len(names)
-            for name in names[first:] + names[:first]:
-                taken, results = engines[name](some)
-                seconds[name].append(taken)
-                outputs[name] += results
+
+        def run(name: str, number: int) -> None:
+            taken, results = engines[name](rounds[number])
+            seconds[name].append(taken)  # the engine's own time leaves out the pipe to its process
+            outputs[name] += results
+
+        interleave({name: partial(run, name) for name in names}, len(rounds))
     scores = {name: _scores(exact, files, dict(zip(texts, outputs[name], strict=True))) for name in names}
     rows = {
         name: {
